@@ -1,0 +1,1 @@
+"""How it is measured: replay, store, score and show."""

@@ -1,0 +1,1 @@
+"""What is replayed: manifests, audio windows and the bundled set."""
