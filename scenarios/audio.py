@@ -1,0 +1,94 @@
+"""Reading parts of recordings as 16 kHz mono."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import NDArray
+
+from scenarios.errors import ScenarioError
+
+SAMPLE_RATE = 16_000
+MIN_RATE, MAX_RATE = 8_000, 192_000
+# Read on both sides of a part, so that neither the resampler's edges nor a decoder's warm-up reach it.
+_MARGIN_S = 0.25
+
+Samples = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class AudioInfo:
+    """What a recording's header says."""
+
+    duration_s: float
+    sample_rate: int
+    channels: int
+
+
+def to_samples(seconds: float) -> int:
+    """The index at 16 kHz of a time, truncated as in the published benchmark."""
+    return int(seconds * SAMPLE_RATE)
+
+
+def probe(path: Path) -> AudioInfo:
+    """Read a recording's header."""
+    with _open(path) as file:
+        return AudioInfo(file.frames / file.samplerate, file.samplerate, file.channels)
+
+
+def pick_channel(path: Path, channel: int | None, channels: int) -> int:
+    """The channel to read. Channels are never mixed, since the other one holds the other speaker."""
+    if channel is None and channels > 1:
+        raise ScenarioError(
+            f"{path.name!r} has {channels} channels: name the user's in a channel column (0 is left, 1 right)"
+        )
+    if channel is not None and not 0 <= channel < channels:
+        raise ScenarioError(f"{path.name!r} has no channel {channel}: it has {channels}, counted from 0")
+    return channel or 0
+
+
+def read_audio(path: Path, start: int = 0, stop: int | None = None, *, channel: int | None = None) -> Samples:
+    """Samples `start` to `stop` of one channel, counted and returned at 16 kHz; fewer if the file ends first."""
+    with _open(path) as file:
+        column = pick_channel(path, channel, file.channels)
+        rate = file.samplerate
+        length = file.frames * SAMPLE_RATE // rate
+        stop = length if stop is None else min(stop, length)
+        if stop <= start:
+            return np.zeros(0, np.float32)
+        margin = to_samples(_MARGIN_S)
+        # Start on an instant that is a whole sample at both rates, so that the part is not shifted.
+        step = SAMPLE_RATE // math.gcd(rate, SAMPLE_RATE)
+        first = max(0, start - margin) // step * step
+        file.seek(first * rate // SAMPLE_RATE)
+        frames = file.read((stop + margin - first) * rate // SAMPLE_RATE, dtype="float32", always_2d=True)
+    samples = np.nan_to_num(frames[:, column].clip(-1, 1), copy=False)
+    if rate != SAMPLE_RATE:
+        samples = soxr.resample(samples, rate, SAMPLE_RATE)
+    return samples[start - first : stop - first]
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[soundfile.SoundFile]:
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        raise ScenarioError(f"recording {str(path)!r} not found: correct the path or put the file there")
+    if path.suffix.lower() == ".raw":
+        raise ScenarioError(f"{path.name!r} has no header to give its format: save it as WAV")
+    try:
+        with soundfile.SoundFile(path) as file:
+            if not MIN_RATE <= file.samplerate <= MAX_RATE:
+                raise ScenarioError(
+                    f"{path.name!r} is sampled at {file.samplerate} Hz: use {MIN_RATE} to {MAX_RATE} Hz"
+                )
+            yield file
+    except soundfile.LibsndfileError as error:
+        reason = error.error_string.rstrip(".")
+        raise ScenarioError(
+            f"can't read {path.name!r} ({reason}): save it again as WAV, FLAC, Ogg or MP3"
+        ) from error

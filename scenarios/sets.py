@@ -1,0 +1,73 @@
+"""Named sets of silences."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from scenarios.errors import ScenarioError
+from scenarios.manifest import read_manifest
+from scenarios.silence import Silence
+
+_BUNDLED_DIR = Path(__file__).parent / "bundled"
+BUNDLED_SETS = {"bundled": _BUNDLED_DIR / "test.csv", "bundled-dev": _BUNDLED_DIR / "dev.csv"}
+
+
+@dataclass(frozen=True)
+class ScenarioSet:
+    """The silences of a run, under the name that tables and reports show."""
+
+    name: str
+    silences: tuple[Silence, ...]
+    synthetic: bool = False
+
+    def limited(self, n: int) -> "ScenarioSet":
+        """`n` silences at even steps through the set: half of each label, as far as both last."""
+        if n < 1:
+            raise ScenarioError(f"a limit of {n} leaves nothing to replay: give 1 or more")
+        if n >= len(self.silences):
+            return self
+        ends = [i for i, silence in enumerate(self.silences) if silence.is_turn_end]
+        pauses = [i for i, silence in enumerate(self.silences) if not silence.is_turn_end]
+        n_ends = min(len(ends), n - min(len(pauses), n // 2))
+        kept = sorted(_spread(ends, n_ends) + _spread(pauses, n - n_ends))
+        return replace(self, silences=tuple(self.silences[i] for i in kept))
+
+    def fingerprint(self) -> str:
+        """SHA-256 of the labels and the recordings' contents. It doesn't depend on where the files are."""
+        recordings = {path: _hash_file(path) for path in {silence.audio for silence in self.silences}}
+        labels = [field.name for field in fields(Silence) if field.name != "audio"]
+        digest = hashlib.sha256()
+        for silence in self.silences:
+            row = [recordings[silence.audio], *(getattr(silence, name) for name in labels)]
+            digest.update(json.dumps(row).encode())
+        return digest.hexdigest()
+
+
+def load_manifest_set(path: Path) -> ScenarioSet:
+    """A manifest's silences, named after its folder and file."""
+    silences = tuple(read_manifest(path))
+    folder = Path(os.path.normpath(path.absolute())).parent.name
+    synthetic = all("synthetic" in map(str.lower, silence.tags) for silence in silences)
+    return ScenarioSet(Path(folder, path.name).as_posix(), silences, synthetic)
+
+
+def load_bundled_set(name: str) -> ScenarioSet:
+    """One of the sets of synthetic speech that ship with the package."""
+    if name not in BUNDLED_SETS:
+        raise ScenarioError(f"no bundled set is called {name!r}: use {' or '.join(BUNDLED_SETS)}")
+    return ScenarioSet(name, tuple(read_manifest(BUNDLED_SETS[name])), synthetic=True)
+
+
+def _spread(items: list[int], n: int) -> list[int]:
+    """The middle item of each of `n` equal stretches."""
+    return [items[(2 * i + 1) * len(items) // (2 * n)] for i in range(n)]
+
+
+def _hash_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ScenarioError(f"can't read the recording {str(path)!r}: {error.strerror}") from error

@@ -1,0 +1,90 @@
+"""The stretch of audio that is replayed for one silence."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scenarios.audio import SAMPLE_RATE, Samples, read_audio, to_samples
+from scenarios.room_tone import room_tone
+from scenarios.silence import Silence
+
+BEFORE_S = 9.0
+AFTER_S = 3.6
+_LEVEL_SPAN = to_samples(3.0)
+_FULL_SCALE = 32768
+_TARGET_RMS = _FULL_SCALE * 10 ** (-23 / 20)
+_MAX_PEAK = _FULL_SCALE * 10 ** (-1 / 20)
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """Mono audio around a silence.
+
+    Attributes:
+        samples: 16-bit PCM.
+        sample_rate: In Hz.
+        offset: The index in `samples` of the labelled end of speech.
+    """
+
+    samples: NDArray[np.int16]
+    sample_rate: int
+    offset: int
+
+
+def read_window(
+    silence: Silence, *, after_s: float = AFTER_S, before_s: float = BEFORE_S, level: bool = True
+) -> Window:
+    """Read from `before_s` before the end of speech, or the start of the recording, to `after_s` after it.
+
+    Room tone replaces whatever follows a turn end once anyone speaks, and fills in for a recording that
+    stops early. With `level`, the last 3 s of speech are brought to -23 dBFS as far as a -1 dBFS peak allows.
+    `after_s` changes only where the window ends, never the samples up to there.
+    """
+    start = max(0, to_samples(silence.t - before_s))
+    offset = to_samples(silence.t) - start
+    length = to_samples(silence.t + after_s) - start
+    standard_length = to_samples(silence.t + AFTER_S) - start
+    full_length = max(length, standard_length)
+    quiet_end = min(to_samples(silence.t + _quiet_s(silence, max(after_s, AFTER_S))) - start, full_length)
+
+    wanted = quiet_end if silence.is_turn_end else full_length
+    audio = _read_recorded(silence, start, wanted, standard_length)
+    if len(audio) < full_length:
+        rng = np.random.default_rng(zlib.crc32(silence.id.encode()))
+        tone = room_tone(full_length - len(audio), audio[offset:quiet_end], audio, rng)
+        audio = np.concatenate([audio, tone])
+
+    samples = _to_pcm(audio * _FULL_SCALE)
+    if level:
+        samples = _to_pcm(samples * np.float32(_gain(samples[:standard_length], offset)))
+    return Window(samples[:length], SAMPLE_RATE, offset)
+
+
+def _quiet_s(silence: Silence, after_s: float) -> float:
+    """How long nobody speaks after `t`, up to `after_s`."""
+    onsets = [onset for onset in (silence.gap_s, silence.b_onset_s) if onset is not None]
+    return max(0.0, min([*onsets, after_s]))
+
+
+def _read_recorded(silence: Silence, start: int, length: int, standard_length: int) -> Samples:
+    # The standard part is read on its own because a resampler's rounding depends on how much it is given.
+    audio = read_audio(silence.audio, start, start + min(length, standard_length), channel=silence.channel)
+    if len(audio) == standard_length < length:
+        rest = read_audio(silence.audio, start + standard_length, start + length, channel=silence.channel)
+        return np.concatenate([audio, rest])
+    return audio
+
+
+def _gain(samples: NDArray[np.int16], offset: int) -> float:
+    speech = samples[max(0, offset - _LEVEL_SPAN) : offset]
+    if not speech.any():
+        return 1.0
+    rms = np.sqrt(np.square(speech, dtype=np.float64).mean())
+    peak = max(int(samples.max()), -int(samples.min()))
+    return float(min(_TARGET_RMS / rms, _MAX_PEAK / peak))
+
+
+def _to_pcm(scaled: NDArray[np.floating]) -> NDArray[np.int16]:
+    return scaled.clip(-_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16)
