@@ -2,8 +2,9 @@
 
 import math
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from scenarios.errors import ScenarioError
 SAMPLE_RATE = 16_000
 MIN_RATE, MAX_RATE = 8_000, 192_000
 # Read on both sides of a part, so that neither the resampler's edges nor a decoder's warm-up reach it.
-_MARGIN_S = 0.25
+_MARGIN_S = 0.5
+_STDERR_LOCK = threading.Lock()
 
 Samples = NDArray[np.float32]
 
@@ -37,8 +39,11 @@ def to_samples(seconds: float) -> int:
 
 
 def probe(path: Path) -> AudioInfo:
-    """Read a recording's header."""
+    """Read a recording's header, and check that the audio it promises is there."""
     with _open(path) as file:
+        file.seek(max(0, file.frames - file.samplerate))
+        if file.frames and not len(file.read(1)):
+            raise ScenarioError(f"{path.name!r} ends before its header says: copy it again or save it as WAV")
         return AudioInfo(file.frames / file.samplerate, file.samplerate, file.channels)
 
 
@@ -54,7 +59,7 @@ def pick_channel(path: Path, channel: int | None, channels: int) -> int:
 
 
 def read_audio(path: Path, start: int = 0, stop: int | None = None, *, channel: int | None = None) -> Samples:
-    """Samples `start` to `stop` of one channel, counted and returned at 16 kHz; fewer if the file ends first."""
+    """Samples `start` to `stop` of one channel, counted and returned at 16 kHz; fewer at the end."""
     with _open(path) as file:
         column = pick_channel(path, channel, file.channels)
         rate = file.samplerate
@@ -86,9 +91,23 @@ def _open(path: Path) -> Iterator[soundfile.SoundFile]:
                 raise ScenarioError(
                     f"{path.name!r} is sampled at {file.samplerate} Hz: use {MIN_RATE} to {MAX_RATE} Hz"
                 )
-            yield file
+            with _without_stderr() if file.format == "MP3" else nullcontext():
+                yield file
     except soundfile.LibsndfileError as error:
         reason = error.error_string.rstrip(".")
         raise ScenarioError(
             f"can't read {path.name!r} ({reason}): save it again as WAV, FLAC, Ogg or MP3"
         ) from error
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """The MP3 decoder prints errors about the frames it warms up on after a seek, and has no quiet switch."""
+    with _STDERR_LOCK, Path(os.devnull).open("wb") as nowhere:
+        stderr = os.dup(2)
+        try:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)

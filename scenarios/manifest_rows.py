@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def parse_rows(table: Table, finder: RecordingFinder) -> dict[int, Silence]:
-    """Silences by line. Faults go to the table; a row with a fault is kept if its audio can still be checked."""
+    """Silences by line. Faults go to the table; a bad row is kept if its audio can still be checked."""
     times = (row.get(column, "") for row in table.rows.values() for column in TIME_COLUMNS)
     marks = decimal_marks(times, table.delimiter)
     silences: dict[int, Silence] = {}
@@ -30,7 +30,7 @@ def parse_rows(table: Table, finder: RecordingFinder) -> dict[int, Silence]:
             first = line_of_id.setdefault(silence.id, line) if cells.get("id") or not row.faults else line
             if first != line:
                 row.faults.append(
-                    f"duplicate id {shown(silence.id)}, also on line {first}: remove one or give each its own id"
+                    f"duplicate id {shown(silence.id)}, also on line {first}: remove one or change its id"
                 )
         if row.faults:
             table.faults[line] += row.faults
@@ -90,7 +90,7 @@ class _Row:
 
     def _end_of_speech(self) -> float:
         if (t := self._duration("t")) is None:
-            raise ScenarioError("t is empty: give the end of speech, in seconds")
+            raise ScenarioError("t has no value: give the end of speech, in seconds")
         return t
 
     def _gap(self, label: Label | None) -> float | None:

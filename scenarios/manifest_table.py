@@ -106,9 +106,8 @@ def _find_header(path: Path, text: io.StringIO) -> tuple[int, str, list[str]]:
             if any(form <= set(columns) for form in _FORMS):
                 return number, delimiter, columns
             missing = min(missing, _FORMS[0] - set(columns), key=len)
-    raise ScenarioError(
-        f"{path} has no {' or '.join(sorted(missing))} column: start it with the header audio,t,label,gap_s"
-    )
+    lacking = "header" if missing == _FORMS[0] else f"{' or '.join(sorted(missing))} column"
+    raise ScenarioError(f"{path} has no {lacking}: start it with the line audio,t,label,gap_s")
 
 
 def _column_names(cells: list[str]) -> list[str]:

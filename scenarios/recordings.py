@@ -12,7 +12,7 @@ def headset_file(meeting: str, headset: int) -> str:
 
 
 class RecordingFinder:
-    """Resolves paths written on any system against one folder. One that isn't found is returned as written."""
+    """Resolves paths written on any system against one folder. One not found is returned as written."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()

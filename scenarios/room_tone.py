@@ -15,7 +15,7 @@ _QUIETEST, _LOUDEST = 10 ** (-70 / 20), 10 ** (-45 / 20)
 
 
 def room_tone(length: int, source: Samples, recorded: Samples, rng: np.random.Generator) -> Samples:
-    """`length` samples tiled from the speechless `source`; if that is too short, noise at `recorded`'s floor."""
+    """Tiles of the speechless `source` or, if that is too short, noise at the floor of `recorded`."""
     if len(source) < _MIN_SOURCE:
         return (rng.standard_normal(length) * _noise_floor(recorded)).astype(np.float32)
     return _tiled(length, source, rng)
