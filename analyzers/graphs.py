@@ -1,0 +1,139 @@
+"""Rewrites of the Smart Turn encoder's ONNX graph."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from analyzers.features import COLUMNS
+
+POOLED = "sum_1"
+POOLED_SIZE = 384
+_CONTRIB = "com.microsoft"
+
+
+def expose_pooled(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Add the attention-pooled vector as a second output. Nothing that is computed changes."""
+    model.graph.output.append(
+        helper.make_tensor_value_info(POOLED, onnx.TensorProto.FLOAT, ["batch", POOLED_SIZE])
+    )
+    return model
+
+
+def dequantise(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Turn a statically quantised graph into a float one with the same weights."""
+    constants = _Constants(model)
+    unquantised: dict[str, str] = {}
+
+    def rewrite(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+        node.input[:] = [unquantised.get(name, name) for name in node.input]
+        if node.op_type not in ("QuantizeLinear", "DequantizeLinear"):
+            return [node]
+        if node.input[0] in constants:
+            levels, scale, zero = (constants[name] for name in node.input)
+            shape = [1] * levels.ndim
+            if scale.size > 1:
+                shape[_attributes(node).get("axis", 1)] = -1
+            weights = (levels.astype(np.float64) - zero.reshape(shape)) * scale.reshape(shape)
+            constants.add(node.output[0], weights.astype(np.float32))
+        else:
+            unquantised[node.output[0]] = node.input[0]
+        return []
+
+    return _rewritten(model, rewrite)
+
+
+def quantise_dynamically(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Run the encoder's weight products in int8, scaling activations as they come, and fuse its GELUs.
+
+    Attention and the classifier stay in float: quantising them costs accuracy and saves little time.
+    """
+    constants = _Constants(model)
+    makers = {output: node for node in model.graph.node for output in node.output}
+
+    def int8_product(source: str, weights: np.ndarray, output: str) -> onnx.NodeProto:
+        scale = np.maximum(np.abs(weights).max(axis=0), 1e-12) / np.float32(127)
+        levels = constants.add(f"{output}/levels", np.round(weights / scale).astype(np.int8))
+        inputs = [source, levels, constants.add(f"{output}/scale", scale)]
+        return helper.make_node("DynamicQuantizeMatMul", inputs, [output], domain=_CONTRIB)
+
+    def convolution_as_product(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+        # Both of Whisper's convolutions span 3 of the 800 columns, padded by one at each end.
+        weights, out = constants[node.input[1]], node.output[0]
+        taps = np.arange(0, COLUMNS, _attributes(node)["strides"][0])[:, None] + np.arange(3)
+        pads = constants.add(f"{out}/pads", np.array([0, 1, 0, 0, 1, 0], np.int64))
+        shape = constants.add(f"{out}/shape", np.array([0, 0, -1], np.int64))
+        taps_name = constants.add(f"{out}/taps", taps.astype(np.int64))
+        return [
+            helper.make_node("Transpose", [node.input[0]], [f"{out}/by_time"], perm=[0, 2, 1]),
+            helper.make_node("Pad", [f"{out}/by_time", pads], [f"{out}/padded"]),
+            helper.make_node("Gather", [f"{out}/padded", taps_name], [f"{out}/spans"], axis=1),
+            helper.make_node("Reshape", [f"{out}/spans", shape], [f"{out}/rows"]),
+            int8_product(
+                f"{out}/rows", weights.transpose(2, 1, 0).reshape(-1, len(weights)), f"{out}/product"
+            ),
+            helper.make_node("Add", [f"{out}/product", node.input[2]], [f"{out}/biased"]),
+            helper.make_node("Transpose", [f"{out}/biased"], [out], perm=[0, 2, 1]),
+        ]
+
+    def is_gelu(node: onnx.NodeProto) -> bool:
+        """x * (0.5 * (erf(x / sqrt 2) + 1)), an order that onnxruntime does not fuse by itself."""
+        name = node.output[0]
+        for op_type, operand in (("Mul", 1), ("Mul", 1), ("Add", 0), ("Erf", 0), ("Div", 0)):
+            if name not in makers or makers[name].op_type != op_type:
+                return False
+            name = makers[name].input[operand]
+        return name == node.input[0]
+
+    def rewrite(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+        if is_gelu(node):
+            return [helper.make_node("Gelu", node.input[:1], node.output, domain=_CONTRIB)]
+        if node.op_type == "Conv" and constants[node.input[1]].shape[1:] == (POOLED_SIZE, 3):
+            return convolution_as_product(node)
+        if node.op_type == "MatMul" and node.input[1] in constants:
+            weights = constants[node.input[1]]
+            if min(weights.shape) >= POOLED_SIZE:
+                return [int8_product(node.input[0], weights, node.output[0])]
+        return [node]
+
+    if all(entry.domain != _CONTRIB for entry in model.opset_import):
+        model.opset_import.append(helper.make_opsetid(_CONTRIB, 1))
+    return _rewritten(model, rewrite)
+
+
+class _Constants:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._graph = model.graph
+        self._tensors = {tensor.name: tensor for tensor in model.graph.initializer}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tensors
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return numpy_helper.to_array(self._tensors[name])
+
+    def add(self, name: str, value: np.ndarray) -> str:
+        self._graph.initializer.append(numpy_helper.from_array(value, name))
+        return name
+
+
+def _attributes(node: onnx.NodeProto) -> dict:
+    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+def _rewritten(
+    model: onnx.ModelProto, rewrite: Callable[[onnx.NodeProto], Iterable[onnx.NodeProto]]
+) -> onnx.ModelProto:
+    """Replace each node, then drop the nodes and weights that no output needs any more."""
+    graph = model.graph
+    nodes = [new for node in graph.node for new in rewrite(node)]
+    needed = {output.name for output in graph.output}
+    kept = []
+    for node in reversed(nodes):
+        if needed.intersection(node.output):
+            kept.append(node)
+            needed.update(node.input)
+    weights = [tensor for tensor in graph.initializer if tensor.name in needed]
+    graph = helper.make_graph(kept[::-1], graph.name, graph.input, graph.output, weights)
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -1,0 +1,136 @@
+"""Models: an encoder, optional heads, and the tables fitted for them."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from analyzers.encoders import Encoder
+from analyzers.errors import AnalyzerError
+from analyzers.files import sha256_of
+from analyzers.rules import NEVER, Precision, Rule, RuleFile, Thresholds, read_stored
+
+CARD_NAME = "model.json"
+BUILT_IN = {
+    card.parent.name: card.parent for card in sorted(Path(__file__).parent.glob(f"data/*/{CARD_NAME}"))
+}
+ONE_SHOT = Rule(commit=(0.5, NEVER, NEVER))
+
+
+class ModelCard(BaseModel):
+    """A model folder's `model.json`.
+
+    Attributes:
+        encoder: `pipecat` for the file that Pipecat ships, `published`, or an fp32 file in the folder.
+        precision: The rewrite of that encoder that the heads and tables were fitted on.
+        heads: A file in the folder, or `published`. Without heads the encoder's own classifier scores.
+        commit: Thresholds at 0.2, 0.5 and 1.2 s by rule name, such as `far15`.
+        eager: The same for eager tables, named after their commit rule, such as `far15_gen30`.
+        about: What it was trained and fitted on, for the reader.
+    """
+
+    format: Literal[1] = 1
+    encoder: str
+    precision: Precision | None = None
+    heads: str | None = None
+    commit: dict[str, Thresholds] = {}
+    eager: dict[str, Thresholds] = {}
+    about: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model by name or folder. Its files are fetched or built only when first asked for."""
+
+    name: str
+    folder: Path
+    card: ModelCard
+    precision: Precision | None
+
+    @property
+    def reference(self) -> str:
+        """What `load_model` takes to find it again."""
+        return self.name if BUILT_IN.get(self.name) == self.folder else str(self.folder)
+
+    @property
+    def label(self) -> str:
+        return self.name if self.precision == self.card.precision else f"{self.name} ({self.precision})"
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        if self.card.encoder == "pipecat":
+            return Encoder.of_pipecat(self.precision)
+        return Encoder.of_fp32_file(self._file(self.card.encoder, 0), self.precision)
+
+    @cached_property
+    def paths(self) -> tuple[Path, Path | None]:
+        """The encoder's and the heads' ONNX files."""
+        return self.encoder.build(), self._file(self.card.heads, 1) if self.card.heads else None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever the scores would."""
+        heads = self.paths[1]
+        return hashlib.sha256(f"{self.encoder.identity()} {heads and sha256_of(heads)}".encode()).hexdigest()
+
+    @property
+    def rule_names(self) -> list[str]:
+        return [*self.card.commit, "one_shot"]
+
+    def rule(self, name: str, eager: str | None = None) -> Rule:
+        """A commit rule, with one of its own eager tables (`far15_gen30`, or just `gen30`)."""
+        if name not in self.rule_names:
+            raise AnalyzerError(
+                f"model {self.name} has no rule {name!r}; choose from {', '.join(self.rule_names)}"
+            )
+        commit = self.card.commit.get(name, ONE_SHOT.commit)
+        if eager is None:
+            return Rule(commit=commit)
+        tables = {table: values for table, values in self.card.eager.items() if table.startswith(f"{name}_")}
+        thresholds = tables.get(eager) or tables.get(f"{name}_{eager}")
+        if thresholds is None:
+            raise AnalyzerError(
+                f"{name} of model {self.name} has no eager table {eager!r}; "
+                + (f"choose from {', '.join(tables)}" if tables else "leave it out, or use far10 or far15")
+            )
+        return Rule(commit=commit, eager=thresholds)
+
+    def _file(self, name: str, published_index: int) -> Path:
+        if name == "published":
+            from analyzers.published import model_paths
+
+            return Path(model_paths()[published_index])
+        path = self.folder / name
+        if not path.is_file():
+            raise AnalyzerError(
+                f"{path} is missing from the model folder; copy the whole folder or train it again"
+            )
+        return path
+
+
+def load_model(name: str | Path, precision: Precision | None = None) -> Model:
+    """A built-in model or a model folder, with its encoder at another precision if one is given."""
+    folder = BUILT_IN.get(str(name).lower()) or Path(name).expanduser().resolve()
+    if not (folder / CARD_NAME).is_file():
+        raise AnalyzerError(
+            f"no model {str(name)!r}; choose from {', '.join(BUILT_IN)}, or a folder with a {CARD_NAME}"
+        )
+    card = read_stored(ModelCard, folder / CARD_NAME, "model card")
+    return Model(folder.name, folder, card, precision or card.precision)
+
+
+def load_rule_file(path: Path, model: Model | None = None) -> tuple[Rule, Model]:
+    """A fitted rule and its model. Any other model is refused: its scores mean something else."""
+    saved = read_stored(RuleFile, path, "rule file")
+    model = model or load_model(
+        saved.model if saved.model in BUILT_IN else path.parent / saved.model, saved.precision
+    )
+    if model.fingerprint != saved.model_fingerprint:
+        raise AnalyzerError(
+            f"{path} was fitted on other scores than those of model {model.label}; "
+            f"use the model it was fitted for ({saved.model}), or run `replay fit` again"
+        )
+    return saved.rule, model

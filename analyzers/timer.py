@@ -1,0 +1,54 @@
+"""The baseline that any model has to beat: silence alone."""
+
+from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, BaseTurnParams, EndOfTurnState
+from pipecat.metrics.metrics import MetricsData
+
+
+class TimerParams(BaseTurnParams):
+    """`stop_secs` counts from the end of speech, so it includes the VAD's own `vad_stop_secs`."""
+
+    stop_secs: float = 1.2
+    vad_stop_secs: float = 0.2
+
+
+class TimerAnalyzer(BaseTurnAnalyzer):
+    """Ends the turn after a fixed silence."""
+
+    def __init__(self, *, params: TimerParams | None = None, sample_rate: int | None = None) -> None:
+        super().__init__(sample_rate=sample_rate)
+        self._params = params or TimerParams()
+        self._vad_stop_secs = self._params.vad_stop_secs
+        self.clear()
+
+    @property
+    def speech_triggered(self) -> bool:
+        return self._in_turn
+
+    @property
+    def params(self) -> TimerParams:
+        return self._params
+
+    def update_vad_stop_secs(self, vad_stop_secs: float) -> None:
+        self._vad_stop_secs = vad_stop_secs
+
+    def append_audio(self, buffer: bytes, is_speech: bool) -> EndOfTurnState:
+        if is_speech:
+            self._in_turn = True
+            self._silent_samples = 0
+            return EndOfTurnState.INCOMPLETE
+        self._silent_samples += len(buffer) // 2
+        return self._check()
+
+    async def analyze_end_of_turn(self) -> tuple[EndOfTurnState, MetricsData | None]:
+        return self._check(), None
+
+    def clear(self) -> None:
+        self._in_turn = False
+        self._silent_samples = 0
+
+    def _check(self) -> EndOfTurnState:
+        remaining = round((self._params.stop_secs - self._vad_stop_secs) * self.sample_rate)
+        if self._in_turn and self._silent_samples >= remaining:
+            self.clear()
+            return EndOfTurnState.COMPLETE
+        return EndOfTurnState.INCOMPLETE
