@@ -1,0 +1,67 @@
+"""The `replay` entry point: the commands, and what each kind of failure looks like."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from harness.cli.replay import replay
+from harness.errors import BadInput, RunFailed
+
+# Each is the function of that name in the module of that name, imported only when it is run.
+COMMANDS: dict[str, str] = {}
+
+
+def _shown_default(value: object) -> str | None:
+    return None if value in ((), None) or value is False else str(value)
+
+
+def build_app() -> App:
+    app = App(
+        name="replay",
+        version=lambda: version("turn-replay"),
+        help_format="plaintext",
+        default_parameter=Parameter(negative=(), show_default=_shown_default),
+        default_command=replay,
+        result_action="return_value",
+    )
+    for name, summary in COMMANDS.items():
+        module = f"{name}_" if name == "import" else name
+        app.command(f"harness.cli.{module}:{module}", name=name, help=summary)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit 0 when done, 1 when a run failed or missed a limit, 2 on bad input, 130 when interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        command, bound, _ = build_app().parse_args(arguments, print_error=False, exit_on_error=False)
+        return command(*bound.args, **bound.kwargs) or 0
+    except KeyboardInterrupt:
+        return _fail("interrupted; what was finished is saved, and the same command resumes", 130)
+    except CycloptsError as error:
+        return _fail(f"{' '.join(str(error).split())} See `replay --help`.", 2)
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (RunFailed, OSError) as error:
+        return _fail(str(error), 1)
+    except ValueError as error:
+        from analyzers.errors import AnalyzerError
+        from scenarios.errors import ScenarioError
+
+        if not isinstance(error, BadInput | AnalyzerError | ScenarioError):
+            raise
+        return _fail(str(error), 2)
+
+
+def _fail(message: str, code: int) -> int:
+    from harness.cli.output import say
+
+    say(f"replay: {message}")
+    return code

@@ -1,0 +1,60 @@
+"""Results go to stdout; progress and warnings to stderr."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as ProgressBars
+
+from harness.progress import Progress
+from harness.reports.text import plain
+
+
+def width() -> int:
+    return Console().width
+
+
+def show(renderable: RenderableType) -> None:
+    Console().print(renderable)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def say(message: str) -> None:
+    """One line on stderr, never wrapped."""
+    print(plain(message).plain, file=sys.stderr)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars on a terminal; a line for each stage in a log."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    bars = ProgressBars(
+        *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=2
+    )
+
+    def stage(name: str, steps: int) -> Callable[[], None]:
+        if console.is_terminal:
+            bars.start()
+        else:
+            say(f"{name}: {steps} to do")
+        task = bars.add_task(plain(name).plain, total=steps)
+        return lambda: bars.advance(task)
+
+    try:
+        yield stage
+    finally:
+        if console.is_terminal:
+            bars.stop()

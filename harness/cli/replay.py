@@ -1,0 +1,30 @@
+"""The main command."""
+
+from typing import Annotated
+
+from harness.cli.flags import FLATTENED, Json
+from harness.plan.options import ReplayOptions
+
+
+def replay(*, options: Annotated[ReplayOptions, FLATTENED] = ReplayOptions(), json: Json = False) -> None:
+    """Replay labelled silences through a Pipecat pipeline, and compare end-of-turn analyzers.
+
+    With no flags it compares stock, timer:1.2, far10, far15 and far15+far15_gen30.
+    """
+    from harness.cli import output
+    from harness.reports.summary import summarise
+    from harness.reports.table import comparison_table
+    from harness.reports.warnings import timing_warnings
+    from harness.running.replay import run_replay
+
+    with output.progress_bars() as progress:
+        runs = [summarise(run) for run in run_replay(options, progress)]
+    if json:
+        output.show_json({"runs": runs})
+    else:
+        output.show(comparison_table(runs, output.width()))
+    for run in runs:
+        for warning in timing_warnings(run):
+            output.say(f"warning: {warning}")
+    for run in runs:
+        output.say(f"Saved in {run['dir']}")

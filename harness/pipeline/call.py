@@ -1,0 +1,92 @@
+"""One call: a new Pipecat pipeline that plays one clip."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import numpy as np
+from pipecat.pipeline.pipeline import Pipeline
+from pipecat.pipeline.worker import PipelineParams, PipelineWorker
+from pipecat.turns.user_turn_processor import UserTurnProcessor
+from pipecat.workers.runner import WorkerRunner
+
+from harness.errors import RunFailed
+from harness.events import Event
+from harness.pipeline.failures import logged_errors
+from harness.pipeline.llm import SimulatedLLM
+from harness.pipeline.log import EventLog
+from harness.pipeline.source import Clip, PacedSource
+from harness.pipeline.turns import TurnRecorder
+from harness.pipeline.vad import VadTape, vad_stage
+from harness.plan.configurations import Configuration
+
+# Long enough that Pipecat's own time-out never ends a turn for the analyzer.
+_TURN_TIMEOUT_S = 30
+_HANG_S = 15
+
+
+class Call:
+    """Source -> VADProcessor -> UserTurnProcessor. Models load here, before anything is timed."""
+
+    def __init__(self, configuration: Configuration, clip: Clip, tape: VadTape | None = None) -> None:
+        self._configuration = configuration
+        self._clip = clip
+        self.log = EventLog()
+        self.source = PacedSource()
+        self.subject = configuration.detector.build()
+        recorder = TurnRecorder(self.subject, self.log)
+        turns = UserTurnProcessor(
+            user_turn_strategies=recorder.strategies, user_turn_stop_timeout=_TURN_TIMEOUT_S
+        )
+        self._llm = SimulatedLLM(configuration.llm_latency, self.log)
+        self._processors = [self.source, vad_stage(configuration.vad, tape), turns, recorder]
+
+    async def replay(self) -> list[Event]:
+        async with self.running():
+            await self.play()
+        return self.log.events
+
+    async def play(self) -> None:
+        """Feed the clip to the running pipeline."""
+        start = time.monotonic()
+        self.log.end_of_speech = start + self._clip.end_of_speech_s
+        self.log.add("audio_start")
+        await self.source.play(self._clip, start)
+        self.log.add("audio_end")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Start the pipeline; at the end, let the reply finish and stop it. Any error inside it is raised."""
+        worker = PipelineWorker(
+            Pipeline(self._processors),
+            params=PipelineParams(audio_in_sample_rate=self._clip.sample_rate),
+            idle_timeout_secs=None,
+            enable_rtvi=False,
+            enable_turn_tracking=False,
+        )
+        started = asyncio.Event()
+        worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
+        runner = WorkerRunner(handle_sigint=False)
+        with logged_errors() as errors:
+            await runner.add_workers(worker)
+            finished = asyncio.create_task(runner.run())
+            try:
+                await asyncio.wait_for(started.wait(), _HANG_S)
+                yield
+                await asyncio.wait_for(self._llm.finish(), _HANG_S + self._configuration.llm_latency)
+                await worker.stop_when_done()
+                await asyncio.wait_for(asyncio.shield(finished), _HANG_S)
+            except TimeoutError:
+                errors.append(f"the pipeline hung for {_HANG_S} s")
+            finally:
+                finished.cancel()
+        if errors:
+            raise RunFailed(errors[0])
+        self.log.add("end", **self._lateness())
+
+    def _lateness(self) -> dict[str, float]:
+        if self._configuration.clock == "fast":
+            return {}
+        p99, worst = np.percentile(self.source.lateness, [99, 100]) * 1000
+        return {"late_ms_p99": round(p99.item(), 2), "late_ms_max": round(worst.item(), 2)}

@@ -1,0 +1,118 @@
+"""One configuration is one column of the table: a detector, what it hears, and the clock."""
+
+import math
+from dataclasses import asdict, dataclass
+from itertools import product
+from typing import Any, Literal
+
+from analyzers.rules import MAX_BACKSTOP_S
+from harness.errors import BadInput
+from harness.plan.checks import check_range
+from harness.plan.detectors import Detector
+from harness.plan.names import choose_detectors
+from harness.plan.options import AnalyzerOptions
+from scenarios.window import AFTER_S
+
+MAX_CONFIGURATIONS = 500
+# The published cost of a turn that never ends, which is also stock's backstop.
+STANDARD_MISS_S = 3.2
+_BACKSTOP_MARGIN_S = 0.8
+_VAD_RANGES = {"confidence": (0, 1), "start_secs": (0.032, 3), "stop_secs": (0.032, 3), "min_volume": (0, 1)}
+
+
+@dataclass(frozen=True)
+class VadSettings:
+    """Pipecat's `VADParams`, with its defaults."""
+
+    confidence: float = 0.7
+    start_secs: float = 0.2
+    stop_secs: float = 0.2
+    min_volume: float = 0.6
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """`variant` names what sets it apart from others of the same detector in a grid."""
+
+    detector: Detector
+    vad: VadSettings = VadSettings()
+    frame_ms: float = 20
+    llm_latency: float = 0.8
+    clock: Literal["fast", "real"] = "fast"
+    cpu_scale: float = 1.0
+    variant: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.detector.name} {self.variant}".strip()
+
+    @property
+    def miss_s(self) -> float:
+        """What a turn that never ends costs: never less than waiting for the backstop."""
+        return round(max(STANDARD_MISS_S, self.detector.backstop_after_speech(self.vad.stop_secs)), 6)
+
+    @property
+    def after_s(self) -> float:
+        """How much audio follows the end of speech: enough for the backstop to fire."""
+        return AFTER_S if self.miss_s == STANDARD_MISS_S else self.miss_s + _BACKSTOP_MARGIN_S
+
+    @property
+    def hearing(self) -> tuple[object, ...]:
+        """Equal for configurations whose VAD gets the same frames and gives the same answers."""
+        return self.vad, self.frame_ms, self.after_s
+
+    def describe(self) -> dict[str, Any]:
+        """Everything that can change an outcome."""
+        return {
+            "analyzer": {"name": self.detector.name} | self.detector.describe(),
+            "vad": asdict(self.vad),
+            "frame_ms": float(self.frame_ms),
+            "llm_latency": float(self.llm_latency),
+            "clock": self.clock,
+            "cpu_scale": float(self.cpu_scale) if self.clock == "fast" else None,
+            "after_s": self.after_s,
+            "miss_s": self.miss_s,
+        }
+
+
+def plan_configurations(
+    options: AnalyzerOptions, clock: Literal["fast", "real"] | None, cpu_scale: float = 1.0
+) -> list[Configuration]:
+    """Every detector at every combination of settings, the baseline first."""
+    check_range("--backstop", options.backstop, 0.1, MAX_BACKSTOP_S)
+    check_range("--frame-ms", options.frame_ms, 2, 500)
+    check_range("--llm-latency", options.llm_latency, 0, 30)
+    check_range("--cpu-scale", cpu_scale, 0, 100)
+    axes = {setting: _vad_values(options, setting) for setting in _VAD_RANGES}
+    detectors = choose_detectors(options)
+    if (count := len(detectors) * math.prod(map(len, axes.values()))) > MAX_CONFIGURATIONS:
+        raise BadInput(
+            f"this grid has {count} configurations and the limit is {MAX_CONFIGURATIONS}; give fewer values"
+        )
+
+    configurations = []
+    for values in product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        variant = " ".join(
+            f"{setting}={value:g}" for setting, value in chosen.items() if len(axes[setting]) > 1
+        )
+        configurations += [
+            Configuration(
+                detector,
+                vad=VadSettings(**chosen),
+                frame_ms=options.frame_ms,
+                llm_latency=options.llm_latency,
+                clock=clock or ("fast" if detector.suits_fast_clock else "real"),
+                cpu_scale=cpu_scale,
+                variant=variant,
+            )
+            for detector in detectors
+        ]
+    return configurations
+
+
+def _vad_values(options: AnalyzerOptions, setting: str) -> list[float]:
+    values = [float(value) for value in dict.fromkeys(getattr(options, f"vad_{setting}"))]
+    for value in values:
+        check_range(f"--vad-{setting.replace('_', '-')}", value, *_VAD_RANGES[setting])
+    return values or [getattr(VadSettings, setting)]

@@ -1,0 +1,74 @@
+"""What a user can ask of a replay. The command line and the Python API share these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """Which silences, and which model scores them.
+
+    Attributes:
+        scenarios: A set's name or a manifest CSV. Default: ami160 once fetched, else bundled.
+        model: published, bundled, frozen or a model folder. Default: published once fetched, else bundled.
+        precision: Run the model's encoder as int8 or fp32 instead of as it was fitted.
+        limit: Take this many silences, half of each label, the same ones every time.
+    """
+
+    scenarios: str | Path | None = None
+    model: str | Path | None = None
+    precision: Literal["int8", "fp32"] | None = None
+    limit: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalyzerOptions(DataOptions):
+    """Which analyzers, and how they hear. Several values of a setting make a grid.
+
+    Attributes:
+        analyzer: stock, timer:SECONDS, far5, far10, far15, one_shot, far15+far15_gen30, or a rule file.
+            Repeatable.
+        eager: An eager table, such as far15_gen30, for the analyzer that it is named after.
+        baseline: The analyzer to compare with, or none.
+        cadence: Run the encoder only at decisions, or continuously as published.
+        backstop: Seconds of silence that end a turn whatever the model says. Default: the analyzer's own.
+        vad_confidence: The VAD's confidence threshold. Default 0.7. Repeatable.
+        vad_start_secs: Speech before the VAD opens a turn. Default 0.2. Repeatable.
+        vad_stop_secs: Silence before the VAD reports a stop. Default 0.2. Repeatable.
+        vad_min_volume: The VAD's least volume. Default 0.6. Repeatable.
+        frame_ms: Length of an audio frame.
+        llm_latency: Seconds from starting a reply to its first sound.
+    """
+
+    analyzer: Sequence[str] = ()
+    eager: str | None = None
+    baseline: str = "stock"
+    cadence: Literal["decisions", "continuous"] = "decisions"
+    backstop: float | None = None
+    vad_confidence: Sequence[float] = ()
+    vad_start_secs: Sequence[float] = ()
+    vad_stop_secs: Sequence[float] = ()
+    vad_min_volume: Sequence[float] = ()
+    frame_ms: float = 20
+    llm_latency: float = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayOptions(AnalyzerOptions):
+    """How the replay runs, and where it is saved.
+
+    Attributes:
+        clock: fast skips idle time; real paces every frame. Default: fast.
+        paced: Silences to replay in real time as well, to measure CPU, memory and frame time.
+        cpu_scale: On the fast clock, charge compute at this multiple of what it took. 0 repeats exactly.
+        jobs: Worker processes. Default: one for each core.
+        out: The folder that run folders go in.
+    """
+
+    clock: Literal["fast", "real"] | None = None
+    paced: int = 2
+    cpu_scale: float = 1.0
+    jobs: int | None = None
+    out: Path = Path("results")

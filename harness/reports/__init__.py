@@ -1,0 +1,1 @@
+"""Stage 6: figures for people to read."""

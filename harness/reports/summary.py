@@ -1,0 +1,39 @@
+"""A run as the JSON object that `--json` prints and every table reads."""
+
+from typing import Any
+
+from harness.scoring.clock_check import check_clocks
+from harness.scoring.metrics import measure
+from harness.store.records import Cost
+from harness.store.runs import Run
+
+Summary = dict[str, Any]
+
+
+def summarise(run: Run) -> Summary:
+    record, paced = run.record, run.paced_outcomes
+    clock = record.settings["clock"]
+    figures = measure(run.outcomes)
+    if clock == "fast":
+        figures["late_ms_p99"] = measure(paced)["late_ms_p99"]
+    return {
+        "name": record.name,
+        "dir": str(run.folder),
+        "scenarios": record.scenarios.name,
+        "synthetic": record.scenarios.synthetic,
+        "model": record.model,
+        "clock": clock,
+        "llm_latency": run.llm_latency,
+        **figures,
+        **(record.cost.model_dump() if record.cost else dict.fromkeys(Cost.model_fields)),
+        "clock_check": check_clocks(run.outcomes, paced) if paced and clock == "fast" else None,
+        "settings": record.settings,
+    }
+
+
+def figure_at(summary: Summary, path: str) -> Any:
+    """The value at a dotted path such as `commit_s.p50`, or None."""
+    value: Any = summary
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,147 @@
+"""The comparison table: a column for each configuration, a row for each figure."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from harness.reports.summary import Summary, figure_at
+from harness.reports.text import plain
+
+DASH = "-"
+_LABEL_WIDTH = 17
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row's label, and a run's figure with the interval to show under or beside it."""
+
+    label: str
+    cell: Callable[[Summary], tuple[str, str]]
+    # Left out when no run has anything to report.
+    optional: bool = False
+
+
+def _rate(label: str, name: str) -> Row:
+    def cell(run: Summary) -> tuple[str, str]:
+        if run[name] is None:
+            return DASH, ""
+        (count, total), (low, high) = run["counts"][name], run["intervals"][name]
+        return f"{run[name]:.0%} {count}/{total}", f"{low * 100:.0f}-{high:.0%}"
+
+    return Row(label, cell)
+
+
+def _number(label: str, path: str, form: str = "{:.2f}", optional: bool = False) -> Row:
+    def cell(run: Summary) -> tuple[str, str]:
+        value, interval = figure_at(run, path), figure_at(run, f"intervals.{path}")
+        shown = DASH if value is None else form.format(value)
+        return shown, "-".join(f"{max(0, end):.2f}" for end in interval or ())
+
+    return Row(label, cell, optional)
+
+
+def _count(label: str, *paths: str) -> Row:
+    return Row(label, lambda run: (str(sum(figure_at(run, path) or 0 for path in paths)), ""), optional=True)
+
+
+SECTIONS: dict[str, list[Row]] = {
+    "Pauses": [
+        _rate("Splits", "split_rate"),
+        _rate("Talk-over", "talk_over_rate"),
+        _rate("LLM calls", "generation_rate"),
+        _count("No turn open", "ended_by.incomplete.never_opened", "ended_by.incomplete.closed_early"),
+    ],
+    "Turn ends": [
+        _rate("Model commits", "model_commit_rate"),
+        _number("Commit p50, s", "commit_s.p50"),
+        _number("Commit p90, s", "commit_s.p90"),
+        _number("Response p50, s", "response_s.p50"),
+        _number("Response p90, s", "response_s.p90"),
+        _number("Response mean, s", "response_s.mean"),
+        _count("Never opened", "ended_by.complete.never_opened"),
+        _count("Closed early", "ended_by.complete.closed_early"),
+        _count("Never ended", "ended_by.complete.never_ended"),
+    ],
+    "Cost, paced": [
+        _number("Core share", "core_share", "{:.1%}"),
+        _number("RSS, MB", "rss_mb", "{:.0f}"),
+        _number("RSS added, MB", "rss_added_mb", "{:.0f}"),
+        _number("Frame p99, ms", "frame_ms_p99"),
+        _number("Late p99, ms", "late_ms_p99", "{:.1f}", optional=True),
+        _count("Stale decisions", "stale_decisions"),
+    ],
+}
+
+
+def comparison_table(runs: Sequence[Summary], width: int, sections: dict[str, list[Row]] = SECTIONS) -> Group:
+    """Runs that don't fit the width side by side continue in a further table."""
+    rows = {title: [row for row in section if _is_shown(row, runs)] for title, section in sections.items()}
+    cells = [row.cell(run) for section in rows.values() for row in section for run in runs]
+    stacked = max(len(part) for cell in cells for part in cell)
+    stacked = max(stacked, min(12, max(cell_len(part) for run in runs for part in _heading(run).split())))
+    beside = max(len(figure) + len(interval) + 1 for figure, interval in cells)
+    room = width - _LABEL_WIDTH
+    one_line = len(runs) * (beside + 2) <= room
+    at_once = len(runs) if one_line else max(1, room // (stacked + 1))
+    tables = [_table(runs[first : first + at_once], rows, one_line) for first in range(0, len(runs), at_once)]
+    return Group(*map(plain, describe_runs(runs)), *tables, plain("Ranges are 95% intervals.", "dim"))
+
+
+def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
+    """The set, the models and the clock, which every table names."""
+    sets = (
+        f"{run['scenarios']}{' (synthetic speech)' if run['synthetic'] else ''}, "
+        f"{run['n_complete']} turn ends and {run['n_incomplete']} pauses"
+        for run in runs
+    )
+    yield f"Set: {'; '.join(dict.fromkeys(sets))}"
+    yield f"Model: {_who_has(runs, lambda run: run['model']) or 'none'}"
+    yield f"Clock: {_who_has(runs, _clock)}. LLM latency: {_who_has(runs, _llm_latency)}"
+
+
+def _clock(run: Summary) -> str:
+    scale = run["settings"]["cpu_scale"]
+    return run["clock"] if scale in (None, 1) else f"fast, compute x{scale:g}"
+
+
+def _llm_latency(run: Summary) -> str:
+    return f"{run['llm_latency']:g} s"
+
+
+def _who_has(runs: Sequence[Summary], value_of: Callable[[Summary], str | None]) -> str:
+    names: dict[str, dict[str, None]] = {}
+    for run in runs:
+        if value := value_of(run):
+            names.setdefault(value, {})[run["settings"]["analyzer"]["name"]] = None
+    if len(names) == 1:
+        return next(iter(names))
+    return "; ".join(f"{value} ({', '.join(users)})" for value, users in names.items())
+
+
+def _is_shown(row: Row, runs: Sequence[Summary]) -> bool:
+    return not row.optional or any(row.cell(run)[0] not in (DASH, "0") for run in runs)
+
+
+def _heading(run: Summary) -> str:
+    return run["name"].replace("+", "+\n").replace(" ", "\n")
+
+
+def _table(runs: Sequence[Summary], rows: dict[str, list[Row]], one_line: bool) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, int(one_line)), pad_edge=False, show_edge=False)
+    table.add_column(width=_LABEL_WIDTH, no_wrap=True)
+    for run in runs:
+        table.add_column(plain(_heading(run)), justify="right", overflow="fold")
+    for title, section in rows.items():
+        table.add_row(Text(title, "bold"))
+        for row in section:
+            table.add_row(f" {row.label}", *(_cell(*row.cell(run), one_line) for run in runs))
+    return table
+
+
+def _cell(figure: str, interval: str, one_line: bool) -> Text:
+    return Text.assemble(figure, ((" " if one_line else "\n") + interval if interval else "", "dim"))

@@ -1,0 +1,1 @@
+"""Stage 3: spread silences over worker processes, on either clock."""

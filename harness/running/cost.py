@@ -1,0 +1,120 @@
+"""The paced pass: one configuration alone in a fresh process, in real time, measured."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import psutil
+
+from harness.events import Event
+from harness.plan.configurations import Configuration
+from harness.plan.detectors import Timer
+from harness.running.work import blamed_on, load_pipecat
+from harness.store.records import Cost
+from scenarios.silence import Silence
+
+if TYPE_CHECKING:
+    from harness.pipeline.turns import Subject
+
+MEGABYTE = 1e6
+
+
+def only_the_vad(path: str) -> bool:
+    """For `reusing_sessions`: analyzers must load their models as they would in a bot."""
+    return "silero" in path
+
+
+def cpu_seconds() -> float:
+    """User and system time of all the process's threads."""
+    times = psutil.Process().cpu_times()
+    return times.user + times.system
+
+
+def resident_mb() -> float:
+    return psutil.Process().memory_info().rss / MEGABYTE
+
+
+def warm_up(configuration: Configuration, silence: Silence) -> None:
+    """Run the pipeline once with no model, so that what is added later is the analyzer's alone."""
+    load_pipecat()
+    from harness.pipeline.call import Call
+    from harness.pipeline.fast_clock import run_fast
+    from harness.pipeline.sessions import reusing_sessions
+    from harness.pipeline.source import load_clip
+
+    plain = replace(configuration, detector=Timer("timer", 1.0), clock="fast")
+    with blamed_on(configuration, silence), reusing_sessions(only_the_vad):
+        run_fast(Call(plain, load_clip(silence, plain)).replay())
+    gc.collect()
+
+
+def time_frames(subject: "Subject") -> list[float]:
+    """A list that gains the wall time the subject spends on each audio frame, in seconds."""
+    from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
+    from pipecat.frames.frames import InputAudioRawFrame
+
+    took: list[float] = []
+    name = "append_audio" if isinstance(subject, BaseTurnAnalyzer) else "process_frame"
+    method = getattr(subject, name)
+
+    def append_audio(*args: Any) -> Any:
+        began = time.perf_counter()
+        state = method(*args)
+        took.append(time.perf_counter() - began)
+        return state
+
+    async def process_frame(frame: Any) -> Any:
+        began = time.perf_counter()
+        result = await method(frame)
+        if isinstance(frame, InputAudioRawFrame):
+            took.append(time.perf_counter() - began)
+        return result
+
+    setattr(subject, name, append_audio if name == "append_audio" else process_frame)
+    return took
+
+
+def measure_cost(
+    configuration: Configuration, silences: Sequence[Silence], delay_s: float
+) -> tuple[Cost, list[list[Event]]]:
+    """CPU counts from each first frame to the last, so loading models and audio is left out."""
+    from harness.pipeline.call import Call
+    from harness.pipeline.sessions import reusing_sessions
+    from harness.pipeline.source import load_clip
+
+    configuration = replace(configuration, clock="real")
+    cpu = wall = 0.0
+    memory: list[tuple[float, float]] = []
+    frame_p99: list[float] = []
+
+    async def replay(silence: Silence) -> list[Event]:
+        nonlocal cpu, wall
+        clip = load_clip(silence, configuration)
+        before = resident_mb()
+        call = Call(configuration, clip)
+        frame_times = time_frames(call.subject)
+        async with call.running():
+            cpu, wall = cpu - cpu_seconds(), wall - time.monotonic()
+            await call.play()
+            cpu, wall = cpu + cpu_seconds(), wall + time.monotonic()
+            audio_mb = sum(len(audio) for _, audio in clip.frames) / MEGABYTE
+            memory.append((resident_mb() - audio_mb, resident_mb() - before))
+        frame_p99.append(float(np.percentile(frame_times, 99)))
+        return call.log.events
+
+    time.sleep(delay_s)
+    logs = []
+    for silence in silences:
+        with blamed_on(configuration, silence), reusing_sessions(only_the_vad):
+            logs.append(asyncio.run(replay(silence)))
+        gc.collect()
+    # Later silences find memory that the first one freed, so only the first shows what a call adds.
+    rss_mb, rss_added_mb = memory[0]
+    frame_ms_p99 = float(np.median(frame_p99)) * 1000
+    return Cost(
+        core_share=cpu / wall, rss_mb=rss_mb, rss_added_mb=rss_added_mb, frame_ms_p99=frame_ms_p99
+    ), logs

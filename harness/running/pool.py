@@ -1,0 +1,103 @@
+"""Worker processes that stay quiet, use one thread each, and never outlive their parent."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import loky
+
+from harness.errors import RunFailed
+
+Result = TypeVar("Result")
+
+# Idle BLAS threads spin, which would be counted against whichever analyzer last multiplied matrices.
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+
+
+@dataclass(frozen=True)
+class Task(Generic[Result]):
+    """Work for a worker. `about` names it in errors; past `timeout_s` it has hung."""
+
+    work: Callable[[], Result]
+    about: str
+    timeout_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Pool:
+    executor: Executor
+    size: int
+
+    def submit(self, task: Task[Result]) -> Callable[[], Result]:
+        """Start a task. Calling the result waits for it."""
+        # Workers start here and inherit the mask, so Ctrl-C reaches only this process, which then ends them.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            future = self.executor.submit(task.work)
+        except BrokenExecutor as error:
+            future = Future()
+            future.set_exception(error)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return lambda: _result(future, task)
+
+    def in_order(self, tasks: Iterable[Task[Result]], ahead: int = 4) -> Iterator[Result]:
+        """Results in the tasks' order, with only `ahead` tasks a worker in memory."""
+        started: deque[Callable[[], Result]] = deque()
+        for task in tasks:
+            started.append(self.submit(task))
+            if len(started) >= ahead * self.size:
+                yield started.popleft()()
+        while started:
+            yield started.popleft()()
+
+
+def core_count() -> int:
+    """Cores this process may use, allowing for affinity and container quotas."""
+    return loky.cpu_count()
+
+
+@contextmanager
+def local_pool(jobs: int | None = None) -> Iterator[Pool]:
+    """Fresh interpreters, started on first use. Unlike `multiprocessing`'s, they never import `__main__`."""
+    size = jobs or core_count()
+    executor = loky.ProcessPoolExecutor(
+        size, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD
+    )
+    try:
+        yield Pool(executor, size)
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _result(future: "Future[Any]", task: Task[Result]) -> Result:
+    try:
+        return future.result(task.timeout_s)
+    except TimeoutError:
+        raise RunFailed(f"{task.about} hung: no answer in {task.timeout_s:.0f} s") from None
+    except BrokenExecutor as error:
+        raise RunFailed(f"a worker process died, at or near {task.about}") from error
+
+
+def _start_worker(parent: int) -> None:
+    from loguru import logger
+
+    logger.remove()
+    # What an analyzer prints must not end up in the table or the JSON.
+    os.dup2(2, 1)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)

@@ -1,0 +1,1 @@
+"""Stage 5: pure functions from events to outcomes to figures."""

@@ -1,0 +1,69 @@
+"""A set of outcomes as figures. To add a metric, add its row here; docs/metrics.md defines each."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from harness.scoring.intervals import mean_interval, percentile_interval, rate_interval
+from harness.scoring.outcomes import EndedBy, Outcome
+
+# Each gives a silence's part in the figure, or None where the silence is not in its denominator.
+RATES: dict[str, Callable[[Outcome], bool | None]] = {
+    "split_rate": lambda outcome: outcome.split,
+    "effective_split_rate": lambda outcome: outcome.effective_split,
+    "talk_over_rate": lambda outcome: outcome.talk_over,
+    "generation_rate": lambda outcome: outcome.generation,
+    "model_commit_rate": lambda outcome: outcome.ended_by == "model" if outcome.is_turn_end else None,
+}
+TIMES: dict[str, Callable[[Outcome], float | None]] = {
+    "commit_s": lambda outcome: outcome.latency_s if outcome.is_turn_end else None,
+    "response_s": lambda outcome: outcome.wait_s if outcome.is_turn_end else None,
+    "commit_from_vad_s": lambda outcome: (
+        outcome.commit_s - outcome.vad_offset_s
+        if outcome.is_turn_end and outcome.commit_s is not None and outcome.vad_offset_s is not None
+        else None
+    ),
+}
+PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+
+
+def measure(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Every rate and time, with `counts` and `intervals` under the same names. No denominator gives None."""
+    ends = [outcome for outcome in outcomes if outcome.is_turn_end]
+    pauses = [outcome for outcome in outcomes if not outcome.is_turn_end]
+    figures: dict[str, Any] = {"n_complete": len(ends), "n_incomplete": len(pauses)}
+    counts: dict[str, list[int]] = {}
+    intervals: dict[str, Any] = {}
+    for name, happened in RATES.items():
+        flags = [flag for flag in map(happened, outcomes) if flag is not None]
+        counts[name] = [sum(flags), len(flags)]
+        figures[name] = sum(flags) / len(flags) if flags else None
+        intervals[name] = rate_interval(*counts[name]) if flags else None
+    for name, seconds in TIMES.items():
+        figures[name], intervals[name] = _spread(
+            [value for value in map(seconds, outcomes) if value is not None]
+        )
+    lateness = [outcome.late_ms for outcome in outcomes if outcome.late_ms is not None]
+    return figures | {
+        "ended_by": {"complete": _endings(ends), "incomplete": _endings(pauses)},
+        "premature_stops": sum(outcome.premature for outcome in outcomes),
+        "stale_decisions": sum(outcome.stale for outcome in outcomes),
+        "late_ms_p99": max(lateness, default=None),
+        "counts": counts,
+        "intervals": intervals,
+    }
+
+
+def _spread(values: list[float]) -> tuple[dict[str, Any], dict[str, Any]]:
+    if not values:
+        return dict.fromkeys([*PERCENTILES, "mean"]), dict.fromkeys([*PERCENTILES, "mean"])
+    figures = {name: round(float(np.quantile(values, share)), 4) for name, share in PERCENTILES.items()}
+    intervals = {name: percentile_interval(values, share) for name, share in PERCENTILES.items()}
+    return figures | {"mean": round(float(np.mean(values)), 4)}, intervals | {"mean": mean_interval(values)}
+
+
+def _endings(outcomes: Sequence[Outcome]) -> dict[str, int]:
+    seen = Counter(outcome.ended_by for outcome in outcomes)
+    return {ending: seen[ending] for ending in get_args(EndedBy)}

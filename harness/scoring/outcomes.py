@@ -1,0 +1,146 @@
+"""What happened in one silence, from its events alone.
+
+Times are seconds from the labelled end of speech. A decision up to 50 ms before it still counts as made in
+this silence, since labels are not exact; earlier ones are premature.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.events import Event
+from scenarios.silence import Label
+
+EndedBy = Literal["model", "backstop", "never_opened", "closed_early", "never_ended"]
+
+EARLIEST_S = -0.05
+# The VAD needs about 0.2 s of speech, so a turn that opens this soon after a pause began before it.
+_OPENING_LAG_S = 0.1
+# How long after a pause the VAD takes to hear the resumed speech and interrupt the reply.
+_INTERRUPTION_S = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One silence's labels and decisions. What did not happen is None.
+
+    Attributes:
+        commit_s: The first turn stop in or after this silence.
+        eager_s: The first speculation in or after this silence.
+        cancel_s: The first withdrawal after that.
+        response_s: When the reply to that stop is heard, or would be if nothing interrupted it.
+        ended_by: What made that stop; or why there was no turn to stop, or no stop.
+        vad_offset_s: Where the VAD put the end of speech: its nearest stop, less its `stop_secs`.
+        latency_s: `commit_s`, or the run's cost of a miss.
+        wait_s: `response_s`, or that cost plus the LLM's latency.
+        premature: Turn stops before this silence, in the audio that leads up to it.
+        stale: Decisions made on an earlier window than their own.
+        late_ms: On the real clock, the 99th percentile of frame lateness.
+    """
+
+    id: str
+    index: int
+    label: Label
+    t: float
+    gap_s: float | None
+    turn_s: float | None
+    group: str
+    text: str
+    tags: tuple[str, ...]
+    commit_s: float | None
+    eager_s: float | None
+    cancel_s: float | None
+    response_s: float | None
+    ended_by: EndedBy
+    vad_offset_s: float | None
+    latency_s: float
+    wait_s: float
+    premature: int
+    stale: int
+    late_ms: float | None
+
+    @property
+    def is_turn_end(self) -> bool:
+        return self.label == "complete"
+
+    @property
+    def split(self) -> bool | None:
+        """The turn was ended during a pause. None for a turn end, as are the next three."""
+        return self._within_pause(self.commit_s)
+
+    @property
+    def effective_split(self) -> bool | None:
+        """The turn was ended before the VAD could hear the user resume."""
+        return self._within_pause(self.commit_s, _INTERRUPTION_S)
+
+    @property
+    def talk_over(self) -> bool | None:
+        """The reply began during a pause."""
+        return self._within_pause(self.response_s)
+
+    @property
+    def generation(self) -> bool | None:
+        """The LLM was called during a pause."""
+        return self._within_pause(self.commit_s) or self._within_pause(self.eager_s)
+
+    def _within_pause(self, at: float | None, grace_s: float = 0.0) -> bool | None:
+        if self.is_turn_end or self.gap_s is None:
+            return None
+        return at is not None and at < self.gap_s + grace_s
+
+
+def score_silence(events: list[Event], llm_latency: float, miss_s: float) -> Outcome:
+    """Score one silence's stored log. A turn end with no stop costs `miss_s`."""
+    labels, *happened = events
+    commit = _first(happened, "commit", EARLIEST_S)
+    eager = _first(happened, "eager", EARLIEST_S)
+    cancel = eager and _first(happened, "cancel", eager["at"])
+    before_commit = happened[: happened.index(commit)] if commit else happened
+    response_s = _response(commit, before_commit, llm_latency) if commit else None
+    return Outcome(
+        **{name: labels[name] for name in ("id", "index", "label", "t", "gap_s", "turn_s", "group", "text")},
+        tags=tuple(labels["tags"]),
+        commit_s=commit["at"] if commit else None,
+        eager_s=eager["at"] if eager else None,
+        cancel_s=cancel["at"] if cancel else None,
+        response_s=response_s,
+        ended_by=_ended_by(labels, commit, before_commit),
+        vad_offset_s=min(_vad_offsets(happened), key=abs, default=None),
+        latency_s=commit["at"] if commit else miss_s,
+        wait_s=miss_s + llm_latency if response_s is None else response_s,
+        premature=len(_named(before_commit, "commit")),
+        stale=sum(score.get("stale", False) for score in _named(happened, "score")),
+        late_ms=happened[-1].get("late_ms_p99"),
+    )
+
+
+def _response(commit: Event, before: list[Event], llm_latency: float) -> float:
+    speculations = _named(before, "eager") if commit["confirmed"] else []
+    started = (speculations[-1] if speculations else commit)["at"]
+    return round(max(commit["at"], started + llm_latency), 4)
+
+
+def _ended_by(labels: Event, commit: Event | None, before: list[Event]) -> EndedBy:
+    resumed_at = math.inf if labels["label"] == "complete" else labels["gap_s"] + _OPENING_LAG_S
+    edges = [event["event"] for event in _named(before, "turn_start", "commit") if event["at"] < resumed_at]
+    if not edges:
+        return "never_opened"
+    if edges[-1] == "commit":
+        return "closed_early"
+    if commit is None:
+        return "never_ended"
+    # The verdict that stands is the last since the user last spoke; a transcript may have delayed its stop.
+    verdicts = _named(before, "score", "vad_start")
+    return "model" if verdicts and verdicts[-1].get("positive") else "backstop"
+
+
+def _vad_offsets(events: list[Event]) -> list[float]:
+    return [round(stop["at"] - stop["stop_secs"], 4) for stop in _named(events, "vad_stop")]
+
+
+def _named(events: list[Event], *names: str) -> list[Event]:
+    return [event for event in events if event["event"] in names]
+
+
+def _first(events: list[Event], name: str, since: float) -> Event | None:
+    return next((event for event in _named(events, name) if event["at"] >= since), None)

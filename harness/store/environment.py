@@ -1,0 +1,52 @@
+"""The software and the machine behind a figure. No host name and no path."""
+
+import hashlib
+import os
+import platform
+import re
+import subprocess
+import sys
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import analyzers
+import scenarios
+
+_PACKAGES = ("turn-replay", "pipecat-ai", "onnxruntime", "numpy", "soundfile", "soxr")
+
+
+@cache
+def software() -> dict[str, str]:
+    """Includes a hash of the code that decides outcomes, which changes between releases in a checkout."""
+    harness = Path(__file__).parent.parent
+    folders = (Path(analyzers.__file__).parent, Path(scenarios.__file__).parent, harness / "pipeline")
+    source = hashlib.sha256()
+    for folder in folders:
+        for path in sorted(folder.rglob("*.py")):
+            source.update(path.read_bytes())
+    versions = {package: version(package) for package in _PACKAGES}
+    return {"python": platform.python_version(), **versions, "source_hash": source.hexdigest()[:16]}
+
+
+@cache
+def cpu_name() -> str:
+    if sys.platform == "darwin":
+        return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+    cpuinfo = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return name[1] if name else platform.machine()
+
+
+def machine() -> dict[str, Any]:
+    return {
+        "system": platform.system(),
+        "cpu": cpu_name(),
+        "cores": os.cpu_count(),
+        "load": round(psutil.getloadavg()[0], 2),
+        "blas_threads": 1,
+        "onnxruntime_threads": 1,
+    }

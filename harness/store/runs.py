@@ -1,0 +1,63 @@
+"""Reads a saved run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from analyzers.rules import read_stored
+from harness.errors import BadInput
+from harness.events import Event
+from harness.scoring.outcomes import Outcome, score_silence
+from harness.store.event_file import read_whole_silences
+from harness.store.records import EVENTS_FILE, PACED_FILE, RUN_FILE, RunRecord
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder, scored at an LLM latency that need not be the one it ran with."""
+
+    folder: Path
+    record: RunRecord
+    llm_latency: float
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    def logs(self, file: str = EVENTS_FILE) -> Iterator[list[Event]]:
+        """Each silence's events, in the order they were saved."""
+        return (events for events, _ in read_whole_silences(self.folder / file))
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        """In manifest order."""
+        outcomes = self._score(EVENTS_FILE)
+        if [outcome.index for outcome in outcomes] != list(range(self.record.scenarios.silences)):
+            raise BadInput(
+                f"{self.folder} holds {len(outcomes)} of its {self.record.scenarios.silences} silences; "
+                "run its command again to finish it"
+            )
+        return outcomes
+
+    @cached_property
+    def paced_outcomes(self) -> list[Outcome]:
+        return self._score(PACED_FILE)
+
+    def _score(self, file: str) -> list[Outcome]:
+        miss_s = self.record.settings["miss_s"]
+        scored = (score_silence(events, self.llm_latency, miss_s) for events in self.logs(file))
+        return sorted(scored, key=lambda outcome: outcome.index)
+
+
+def load_run(folder: str | Path, llm_latency: float | None = None) -> Run:
+    """A finished run. An unfinished or damaged one is refused."""
+    folder = Path(folder)
+    if not (folder / RUN_FILE).is_file():
+        raise BadInput(
+            f"{folder} is not a run folder; give one that holds a {RUN_FILE}, such as results/stock-..."
+        )
+    record = read_stored(RunRecord, folder / RUN_FILE, "run record")
+    if record.status != "complete":
+        raise BadInput(f"{folder} did not finish ({record.status}); run its command again to resume it")
+    return Run(folder, record, record.settings["llm_latency"] if llm_latency is None else llm_latency)

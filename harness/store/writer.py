@@ -1,0 +1,132 @@
+"""Writes a run silence by silence, and resumes one whose identity is the same."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from analyzers.errors import AnalyzerError
+from analyzers.files import write_atomically
+from analyzers.rules import read_stored
+from harness.errors import BadInput
+from harness.events import Event
+from harness.plan.configurations import Configuration
+from harness.store.environment import cpu_name, machine, software
+from harness.store.event_file import encode, read_whole_silences
+from harness.store.records import EVENTS_FILE, PACED_FILE, RUN_FILE, SILENCES_FILE, Cost, RunRecord, SetRecord
+from harness.store.runs import Run
+from harness.store.silences_csv import silences_csv
+
+
+def new_record(configuration: Configuration, scenarios: SetRecord, paced: int) -> RunRecord:
+    settings = configuration.describe() | {"paced": paced}
+    model = configuration.detector.model_name
+    # The CPU counts because compute is charged, and because int8 kernels differ between CPUs.
+    facts = [configuration.name, model, settings, scenarios.model_dump(), software(), cpu_name()]
+    return RunRecord(
+        name=configuration.name,
+        identity=hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest(),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        model=model,
+        scenarios=scenarios,
+        settings=settings,
+        software=software(),
+        machine=machine(),
+    )
+
+
+class RunWriter:
+    """`done` has the manifest positions that are saved."""
+
+    def __init__(self, folder: Path, record: RunRecord) -> None:
+        self.folder = folder
+        self.record = record
+        # A damaged record is made again; the folder's name still vouches for its events.
+        with suppress(AnalyzerError):
+            self.record = read_stored(RunRecord, folder / RUN_FILE, "run record")
+        if self.record.identity != record.identity:
+            raise BadInput(f"{folder} holds another run; move it away, or choose another --out")
+        if sum(1 for _ in read_whole_silences(folder / PACED_FILE)) != record.settings["paced"]:
+            self.record.cost = None
+
+        self.done: set[int] = set()
+        whole = 0
+        for events, position in read_whole_silences(folder / EVENTS_FILE):
+            self.done.add(events[0]["index"])
+            whole = position
+        (folder / EVENTS_FILE).touch()
+        os.truncate(folder / EVENTS_FILE, whole)
+        self.record.status, self.record.error = "running", None
+        self.save_record()
+
+    @property
+    def needs_cost(self) -> bool:
+        return self.record.settings["paced"] > 0 and self.record.cost is None
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.done) == self.record.scenarios.silences and not self.needs_cost
+
+    def append(self, events: list[Event]) -> None:
+        with (self.folder / EVENTS_FILE).open("ab") as file:
+            file.write(encode(events))
+        self.done.add(events[0]["index"])
+
+    def save_cost(self, cost: Cost, logs: Iterable[list[Event]]) -> None:
+        write_atomically(self.folder / PACED_FILE, b"".join(map(encode, logs)))
+        self.record.cost = cost
+        self.save_record()
+
+    def finish(self) -> Run:
+        run = Run(self.folder, self.record, self.record.settings["llm_latency"])
+        write_atomically(self.folder / SILENCES_FILE, silences_csv(run.outcomes))
+        self.record.status = "complete"
+        self.save_record()
+        return run
+
+    def save_record(self) -> None:
+        write_atomically(self.folder / RUN_FILE, (self.record.model_dump_json(indent=2) + "\n").encode())
+
+
+@contextmanager
+def open_run(out: Path, record: RunRecord) -> Iterator[RunWriter]:
+    """The run's folder, named by its identity and locked. If the block fails, the record says so."""
+    stem = re.sub(
+        r"[^\w.+=]+", "-", f"{record.name}-{record.scenarios.name.removesuffix('.csv')}", flags=re.ASCII
+    )
+    folder = out / f"{stem.strip('-.')[:100]}-{record.identity[:10]}"
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise BadInput(f"another replay is writing {folder}; wait for it, or choose another --out") from None
+    except OSError as error:
+        raise BadInput(f"can't write to {out} ({error.strerror}); choose another --out") from error
+    try:
+        writer = RunWriter(folder, record)
+        try:
+            yield writer
+        except BaseException as error:
+            # The disk may be what failed.
+            with suppress(OSError):
+                _note_failure(writer, error)
+            raise
+    finally:
+        lock.release()
+
+
+def _note_failure(writer: RunWriter, error: BaseException) -> None:
+    if writer.is_whole:
+        writer.finish()
+        return
+    writer.record.status = "failed" if isinstance(error, Exception) else "interrupted"
+    # Only the file's name: a run is passed around, and must not carry this machine's paths.
+    writer.record.error = re.sub(r"(?<![\w:/])/(?:[^\s/]+/)+", "", str(error)) or None
+    writer.save_record()
