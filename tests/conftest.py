@@ -1,8 +1,11 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.commands import run_command
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -22,3 +25,11 @@ def real_data():
     if not os.environ.get("REPLAY_TEST_DATA"):
         pytest.skip("REPLAY_TEST_DATA is not set")
     return Path(os.environ["REPLAY_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def replay(capsys, tmp_path, monkeypatch):
+    """The command, run from an empty folder on an 80-column terminal."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    return partial(run_command, capsys)

@@ -80,7 +80,9 @@ class Call:
             except TimeoutError:
                 errors.append(f"the pipeline hung for {_HANG_S} s")
             finally:
-                finished.cancel()
+                # Pipecat answers a cancellation by waiting again, so a hung pipeline needs several.
+                while finished.cancel():
+                    await asyncio.wait([finished], timeout=0.1)
         if errors:
             raise RunFailed(errors[0])
         self.log.add("end", **self._lateness())
