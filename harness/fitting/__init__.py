@@ -1,0 +1,1 @@
+"""From scores to a rule: the searches, held-out checks and the rule file."""
