@@ -1,0 +1,51 @@
+"""Laying takes out in a noisy room."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scenarios.audio import SAMPLE_RATE, to_samples
+from scenarios.synth.plan import Scene
+from scenarios.window import AFTER_S
+
+_TAIL_S = 0.05
+_LOWEST_NOISE_HZ = 80
+_MAX_PEAK = 0.9
+
+
+@dataclass(frozen=True, slots=True)
+class Takes:
+    """A scene's speech, trimmed and at unit level. A part that the scene lacks is empty."""
+
+    lead_in: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+
+
+def mix(scene: Scene, takes: Takes) -> tuple[np.ndarray, float]:
+    """The recording, and how long the turn has lasted at `t`."""
+    setting = scene.setting
+    offset = to_samples(setting.t)
+    start = offset - len(takes.before)
+    lead_in_start = start - to_samples(setting.lead_in_gap_s or 0) - len(takes.lead_in)
+    resume = offset + to_samples(scene.gap_s or 0)
+
+    speech = np.zeros(max(offset + to_samples(AFTER_S), resume + len(takes.after)) + to_samples(_TAIL_S))
+    for take, at in ((takes.lead_in, lead_in_start), (takes.before, start), (takes.after, resume)):
+        heard = take[max(0, -at) :]
+        speech[max(0, at) :][: len(heard)] = heard
+
+    noise = _room_noise(len(speech), setting.noise_slope, scene.noise_seed) * 10 ** (-setting.snr_db / 20)
+    audio = (speech + noise) * 10 ** (setting.level_dbfs / 20)
+    turn_start = max(0, lead_in_start if setting.lead_in_is_same_turn else start)
+    return audio.clip(-_MAX_PEAK, _MAX_PEAK), (offset - turn_start) / SAMPLE_RATE
+
+
+def _room_noise(length: int, slope: float, seed: int) -> np.ndarray:
+    """Steady coloured noise of unit level."""
+    # A power of two keeps the transform fast at any length.
+    size = 1 << length.bit_length()
+    hz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE).clip(_LOWEST_NOISE_HZ)
+    white = np.fft.rfft(np.random.default_rng(seed).standard_normal(size))
+    noise = np.fft.irfft(white * hz ** (-slope / 2))[:length]
+    return noise / noise.std()
