@@ -12,7 +12,9 @@ from harness.cli.replay import replay
 from harness.errors import BadInput, RunFailed
 
 # Each is the function of that name in the module of that name, imported only when it is run.
-COMMANDS: dict[str, str] = {}
+COMMANDS: dict[str, str] = {
+    "profile": "Measure CPU, delay and memory in real time.",
+}
 
 
 def _shown_default(value: object) -> str | None:

@@ -31,7 +31,7 @@ class Call:
 
     def __init__(self, configuration: Configuration, clip: Clip, tape: VadTape | None = None) -> None:
         self._configuration = configuration
-        self._clip = clip
+        self.clip = clip
         self.log = EventLog()
         self.source = PacedSource()
         self.subject = configuration.detector.build()
@@ -50,9 +50,9 @@ class Call:
     async def play(self) -> None:
         """Feed the clip to the running pipeline."""
         start = time.monotonic()
-        self.log.end_of_speech = start + self._clip.end_of_speech_s
+        self.log.end_of_speech = start + self.clip.end_of_speech_s
         self.log.add("audio_start")
-        await self.source.play(self._clip, start)
+        await self.source.play(self.clip, start)
         self.log.add("audio_end")
 
     @asynccontextmanager
@@ -60,7 +60,7 @@ class Call:
         """Start the pipeline; at the end, let the reply finish and stop it. Any error inside it is raised."""
         worker = PipelineWorker(
             Pipeline(self._processors),
-            params=PipelineParams(audio_in_sample_rate=self._clip.sample_rate),
+            params=PipelineParams(audio_in_sample_rate=self.clip.sample_rate),
             idle_timeout_secs=None,
             enable_rtvi=False,
             enable_turn_tracking=False,

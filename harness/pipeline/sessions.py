@@ -12,9 +12,15 @@ import onnxruntime
 
 from harness.pipeline.fast_clock import FastLoop
 
+_ENCODER_INPUT = ("input_features", [80, 800])
 _RealSession = onnxruntime.InferenceSession
 _sessions: dict[tuple[object, ...], Any] = {}
 _outputs: dict[tuple[object, ...], tuple[list[np.ndarray], float]] = {}
+
+
+def only_the_vad(path: str) -> bool:
+    """For measuring cost, where analyzers must load their models as they would in a bot."""
+    return "silero" in path
 
 
 @contextmanager
@@ -36,9 +42,6 @@ def reusing_sessions(only: Callable[[str], bool] = lambda path: True) -> Iterato
             yield
     finally:
         _outputs.clear()
-
-
-_ENCODER_INPUT = ("input_features", [80, 800])
 
 
 class _RememberingEncoder:

@@ -1,7 +1,9 @@
 """From `--analyzer`, `--eager` and `--baseline` to detectors."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from analyzers.models import Model, load_rule_file
 from analyzers.rules import MAX_BACKSTOP_S, Rule
@@ -12,6 +14,13 @@ from harness.plan.detectors import Detector, SmartTurn, Streaming, Timer
 from harness.plan.options import AnalyzerOptions
 
 COMPARED_BY_DEFAULT = ("timer:1.2", "far10", "far15", "far15+far15_gen30")
+# After a rule's name, as in far15:continuous:fp32, these set a flag for that analyzer alone.
+_VARIATIONS: dict[str, dict[str, Any]] = {
+    "decisions": {"cadence": "decisions"},
+    "continuous": {"cadence": "continuous"},
+    "int8": {"precision": "int8"},
+    "fp32": {"precision": "fp32"},
+}
 
 
 def choose_detectors(options: AnalyzerOptions) -> list[Detector]:
@@ -40,6 +49,7 @@ def find_detector(name: str, options: AnalyzerOptions) -> Detector:
         asked = find_model(options) if options.model or options.precision else None
         return _streaming(Path(name).stem, *load_rule_file(Path(name).expanduser(), asked), options)
 
+    word, *variations = word.split(":")
     model = find_model(options)
     commit, _, eager = word.partition("+")
     if commit not in model.rule_names:
@@ -47,9 +57,13 @@ def find_detector(name: str, options: AnalyzerOptions) -> Detector:
         raise BadInput(
             f"no analyzer {name!r}; choose from {known}, or see `replay --help` for files and addresses"
         )
+    for variation in variations:
+        if variation not in _VARIATIONS:
+            raise BadInput(f"no :{variation} for {word}; choose from {', '.join(_VARIATIONS)}")
+        options = replace(options, **_VARIATIONS[variation])
     rule = model.rule(commit, eager or None)
     full_name = f"{commit}+{commit}_{eager.removeprefix(f'{commit}_')}" if eager else commit
-    return _streaming(full_name, rule, model, options)
+    return _streaming(":".join([full_name, *variations]), rule, find_model(options), options)
 
 
 def _streaming(name: str, rule: Rule, model: Model, options: AnalyzerOptions) -> Streaming:

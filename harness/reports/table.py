@@ -13,7 +13,7 @@ from harness.reports.summary import Summary, figure_at
 from harness.reports.text import plain
 
 DASH = "-"
-_LABEL_WIDTH = 17
+_LABEL_WIDTH = 18
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,12 @@ SECTIONS: dict[str, list[Row]] = {
 }
 
 
-def comparison_table(runs: Sequence[Summary], width: int, sections: dict[str, list[Row]] = SECTIONS) -> Group:
+def comparison_table(
+    runs: Sequence[Summary],
+    width: int,
+    sections: dict[str, list[Row]] = SECTIONS,
+    note: str = "Ranges are 95% intervals.",
+) -> Group:
     """Runs that don't fit the width side by side continue in a further table."""
     rows = {title: [row for row in section if _is_shown(row, runs)] for title, section in sections.items()}
     cells = [row.cell(run) for section in rows.values() for row in section for run in runs]
@@ -89,7 +94,7 @@ def comparison_table(runs: Sequence[Summary], width: int, sections: dict[str, li
     one_line = len(runs) * (beside + 2) <= room
     at_once = len(runs) if one_line else max(1, room // (stacked + 1))
     tables = [_table(runs[first : first + at_once], rows, one_line) for first in range(0, len(runs), at_once)]
-    return Group(*map(plain, describe_runs(runs)), *tables, plain("Ranges are 95% intervals.", "dim"))
+    return Group(*map(plain, describe_runs(runs)), *tables, plain(note, "dim"))
 
 
 def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
@@ -120,7 +125,7 @@ def _who_has(runs: Sequence[Summary], value_of: Callable[[Summary], str | None])
             names.setdefault(value, {})[run["settings"]["analyzer"]["name"]] = None
     if len(names) == 1:
         return next(iter(names))
-    return "; ".join(f"{value} ({', '.join(users)})" for value, users in names.items())
+    return "; ".join(f"{value} for {', '.join(users)}" for value, users in names.items())
 
 
 def _is_shown(row: Row, runs: Sequence[Summary]) -> bool:
@@ -128,7 +133,7 @@ def _is_shown(row: Row, runs: Sequence[Summary]) -> bool:
 
 
 def _heading(run: Summary) -> str:
-    return run["name"].replace("+", "+\n").replace(" ", "\n")
+    return run["name"].replace("+", "+\n").replace(" ", "\n").replace(":continuous", "\n:continuous")
 
 
 def _table(runs: Sequence[Summary], rows: dict[str, list[Row]], one_line: bool) -> Table:
@@ -137,7 +142,8 @@ def _table(runs: Sequence[Summary], rows: dict[str, list[Row]], one_line: bool) 
     for run in runs:
         table.add_column(plain(_heading(run)), justify="right", overflow="fold")
     for title, section in rows.items():
-        table.add_row(Text(title, "bold"))
+        if section:
+            table.add_row(Text(title, "bold"))
         for row in section:
             table.add_row(f" {row.label}", *(_cell(*row.cell(run), one_line) for run in runs))
     return table

@@ -1,31 +1,28 @@
-"""The paced pass: one configuration alone in a fresh process, in real time, measured."""
+"""The paced pass: one configuration in real time, measured. Runs in a fresh worker process."""
 
 import asyncio
 import gc
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import psutil
+from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
+from pipecat.frames.frames import Frame, InputAudioRawFrame
 
 from harness.events import Event
+from harness.pipeline.call import Call
+from harness.pipeline.sessions import only_the_vad, reusing_sessions
+from harness.pipeline.source import load_clip
+from harness.pipeline.turns import Subject
 from harness.plan.configurations import Configuration
-from harness.plan.detectors import Timer
-from harness.running.work import blamed_on, load_pipecat
+from harness.running.work import blamed_on
 from harness.store.records import Cost
 from scenarios.silence import Silence
 
-if TYPE_CHECKING:
-    from harness.pipeline.turns import Subject
-
 MEGABYTE = 1e6
-
-
-def only_the_vad(path: str) -> bool:
-    """For `reusing_sessions`: analyzers must load their models as they would in a bot."""
-    return "silero" in path
 
 
 def cpu_seconds() -> float:
@@ -38,24 +35,8 @@ def resident_mb() -> float:
     return psutil.Process().memory_info().rss / MEGABYTE
 
 
-def warm_up(configuration: Configuration, silence: Silence) -> None:
-    """Run the pipeline once with no model, so that what is added later is the analyzer's alone."""
-    load_pipecat()
-    from harness.pipeline.call import Call
-    from harness.pipeline.fast_clock import run_fast
-    from harness.pipeline.sessions import reusing_sessions
-    from harness.pipeline.source import load_clip
-
-    plain = replace(configuration, detector=Timer("timer", 1.0), clock="fast")
-    with blamed_on(configuration, silence), reusing_sessions(only_the_vad):
-        run_fast(Call(plain, load_clip(silence, plain)).replay())
-    gc.collect()
-
-
-def time_frames(subject: "Subject") -> list[float]:
+def time_frames(subject: Subject) -> list[float]:
     """A list that gains the wall time the subject spends on each audio frame, in seconds."""
-    from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
-    from pipecat.frames.frames import InputAudioRawFrame
 
     took: list[float] = []
     name = "append_audio" if isinstance(subject, BaseTurnAnalyzer) else "process_frame"
@@ -67,7 +48,7 @@ def time_frames(subject: "Subject") -> list[float]:
         took.append(time.perf_counter() - began)
         return state
 
-    async def process_frame(frame: Any) -> Any:
+    async def process_frame(frame: Frame) -> Any:
         began = time.perf_counter()
         result = await method(frame)
         if isinstance(frame, InputAudioRawFrame):
@@ -78,13 +59,8 @@ def time_frames(subject: "Subject") -> list[float]:
     return took
 
 
-def measure_cost(
-    configuration: Configuration, silences: Sequence[Silence], delay_s: float
-) -> tuple[Cost, list[list[Event]]]:
+def measure_cost(configuration: Configuration, silences: Sequence[Silence]) -> tuple[Cost, list[list[Event]]]:
     """CPU counts from each first frame to the last, so loading models and audio is left out."""
-    from harness.pipeline.call import Call
-    from harness.pipeline.sessions import reusing_sessions
-    from harness.pipeline.source import load_clip
 
     configuration = replace(configuration, clock="real")
     cpu = wall = 0.0
@@ -106,7 +82,6 @@ def measure_cost(
         frame_p99.append(float(np.percentile(frame_times, 99)))
         return call.log.events
 
-    time.sleep(delay_s)
     logs = []
     for silence in silences:
         with blamed_on(configuration, silence), reusing_sessions(only_the_vad):

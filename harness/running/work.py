@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from harness.errors import RunFailed
 from harness.events import Event
 from harness.plan.configurations import Configuration
+from harness.store.records import Cost
 from scenarios.silence import Silence
 
 if TYPE_CHECKING:
@@ -17,16 +18,29 @@ if TYPE_CHECKING:
 
 # Not a multiple of the frame length, so that overlapping calls neither wake nor decide together.
 _STAGGER_S = 0.413
+# For a worker to start and load models, or for one silence to play, on a busy machine.
+PATIENCE_S = 45.0
+
+
+def about(configurations: Sequence[Configuration], silences: Sequence[Silence]) -> str:
+    names = " or ".join(configuration.name for configuration in configurations)
+    return f"{names} on silence {' or '.join(silence.id for silence in silences)}"
+
+
+class _Blamed(RunFailed):
+    pass
 
 
 @contextmanager
-def blamed_on(configuration: Configuration, silence: Silence) -> Iterator[None]:
-    """Any exception fails the run, naming the analyzer and the silence."""
+def blamed_on(configuration: Configuration, *silences: Silence) -> Iterator[None]:
+    """Any exception fails the run, naming the analyzer and the silence. The innermost use knows best."""
     try:
         yield
+    except _Blamed:
+        raise
     except Exception as error:
         cause = str(error) if isinstance(error, RunFailed) else f"{type(error).__name__}: {error}"
-        raise RunFailed(f"{configuration.name} failed on silence {silence.id}: {cause}") from error
+        raise _Blamed(f"{about([configuration], silences)} failed: {cause}") from error
 
 
 @cache
@@ -80,3 +94,12 @@ def replay_overlapped(configuration: Configuration, silences: Sequence[Silence])
 
     with reusing_sessions():
         return asyncio.run(replay_all())
+
+
+def replay_measured(
+    configuration: Configuration, silences: Sequence[Silence]
+) -> tuple[Cost, list[list[Event]]]:
+    """One silence after another in real time, with what that cost."""
+    from harness.running.cost import measure_cost
+
+    return measure_cost(configuration, silences)

@@ -41,11 +41,20 @@ def cpu_name() -> str:
     return name[1] if name else platform.machine()
 
 
+def _cpu_quota() -> float | None:
+    """Cores that the cgroup allows, in version 2's layout or version 1's. None without a limit."""
+    root = Path("/sys/fs/cgroup")
+    files = [root / name for name in ("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")]
+    words = " ".join(file.read_text() for file in files if file.exists()).split()
+    return int(words[0]) / int(words[1]) if words and words[0].isdigit() else None
+
+
 def machine() -> dict[str, Any]:
     return {
         "system": platform.system(),
         "cpu": cpu_name(),
         "cores": os.cpu_count(),
+        "cpu_quota": _cpu_quota(),
         "load": round(psutil.getloadavg()[0], 2),
         "blas_threads": 1,
         "onnxruntime_threads": 1,

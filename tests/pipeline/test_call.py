@@ -110,7 +110,7 @@ class Hanging(Timer):
 
 @pytest.mark.parametrize(("kind", "cause"), [(Broken, "division by zero"), (Hanging, "hung")])
 def test_an_analyzer_that_throws_or_hangs_fails_the_run_with_the_silences_id(kind, cause):
-    with pytest.raises(RunFailed, match=f"mine failed on silence {TURN_END.id}: .*{cause}"):
+    with pytest.raises(RunFailed, match=f"mine on silence {TURN_END.id} failed: .*{cause}"):
         replay_fast([free(kind("mine", 1.0))], TURN_END)
 
 

@@ -1,0 +1,121 @@
+"""A profile, from options to one summary for each configuration."""
+
+import json
+import math
+import tempfile
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from analyzers.files import write_atomically
+from harness.errors import BadInput
+from harness.plan.checks import check_range
+from harness.plan.configurations import Configuration, plan_configurations
+from harness.plan.data import find_set
+from harness.profiling.capacity import MAX_CALLS, find_capacity
+from harness.profiling.host import HostWatch
+from harness.profiling.options import ProfileOptions
+from harness.profiling.processes import CAN_PIN, Bench, Figures
+from harness.progress import Progress, no_progress
+from harness.scoring.metrics import measure
+from harness.store.environment import machine, software
+from scenarios.window import AFTER_S, BEFORE_S
+
+
+def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> list[Figures]:
+    """Each figure is the median over the repeats; `spread` has its least and greatest under the same name."""
+    check_range("--seconds", options.seconds, 1, 3600)
+    check_range("--repeats", options.repeats, 1, 100)
+    check_range("--soak", options.soak, 0.01, 1440)
+    check_range("--max-late-ms", options.max_late_ms, 0.1, 10_000)
+    check_range("--max-delay-ms", options.max_delay_ms, 0.1, 10_000)
+    calls = _call_count(options.calls)
+    configurations = plan_configurations(options, "real")
+    # This also builds or fetches the models, which must not happen in a measured process.
+    settings = [configuration.describe() for configuration in configurations]
+    found = find_set(options.scenarios, options.limit)
+    # Spread over the set, and at least one of each label.
+    found = found.limited(max(2, math.ceil(options.seconds / (BEFORE_S + AFTER_S))))
+    folder = _new_folder(options.out)
+    bench, host, computer = Bench(found.silences, options.seconds), HostWatch(), machine()
+
+    advance = progress(f"Profiling, {options.seconds:g} s a repeat", options.repeats)
+    repeats = []
+    for _ in range(options.repeats):
+        repeats.append(bench.trials(configurations, calls or 1, extras=True))
+        advance()
+    soaks: list[Any] = [None] * len(configurations)
+    if options.soak:
+        advance = progress(f"Soaking for {options.soak:g} min", 1)
+        soaks = bench.soaks(configurations, options.soak)
+        advance()
+    capacities: list[Any] = [None] * len(configurations)
+    if calls is None:
+        advance = progress("Finding how many calls a core carries", len(configurations))
+        for position, configuration in enumerate(configurations):
+            capacities[position] = _capacity(bench, configuration, options)
+            advance()
+
+    ends = sum(silence.is_turn_end for silence in found.silences)
+    shared = measure([]) | {
+        "dir": str(folder),
+        "scenarios": found.name,
+        "synthetic": found.synthetic,
+        "clock": "real",
+        "llm_latency": options.llm_latency,
+        "n_complete": ends,
+        "n_incomplete": len(found.silences) - ends,
+        "calls": calls or 1,
+        "seconds": options.seconds,
+        "repeats": options.repeats,
+        "machine": computer | host.figures() | {"pins_to_one_core": CAN_PIN},
+        "software": software(),
+    }
+    runs = [
+        {"name": configuration.name, "model": configuration.detector.model_name}
+        | shared
+        | _across(list(trials), median)
+        | {"spread": _across(list(trials), lambda values: [min(values), max(values)])}
+        | {"capacity": capacity, "soak": soak, "settings": described}
+        for configuration, described, trials, capacity, soak in zip(
+            configurations, settings, zip(*repeats, strict=True), capacities, soaks, strict=True
+        )
+    ]
+    saved = {"format": 1, "runs": [run | {"dir": folder.name} for run in runs]}
+    write_atomically(folder / "profile.json", (json.dumps(saved, indent=2) + "\n").encode())
+    return runs
+
+
+def _capacity(bench: Bench, configuration: Configuration, options: ProfileOptions) -> Figures:
+    return find_capacity(
+        lambda calls: bench.trials([configuration], calls, extras=False)[0],
+        options.max_late_ms,
+        options.max_delay_ms,
+    )
+
+
+def _call_count(text: str) -> int | None:
+    """None for `max`."""
+    if str(text).lower() == "max":
+        return None
+    if not str(text).isdecimal() or not 1 <= int(text) <= MAX_CALLS:
+        raise BadInput(f"--calls {text} is not a number of calls; give 1 to {MAX_CALLS}, or max")
+    return int(text)
+
+
+def _new_folder(out: Path) -> Path:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        name = Path(tempfile.mkdtemp(prefix=f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-", dir=out)).name
+    except OSError as error:
+        raise BadInput(f"can't write to {out} ({error.strerror}); choose another --out") from error
+    return out / name
+
+
+def _across(trials: list[Any], combine: Callable[[list[float]], Any]) -> Any:
+    if isinstance(trials[0], dict):
+        return {name: _across([trial[name] for trial in trials], combine) for name in trials[0]}
+    measured = [round(value, 5) for value in trials if value is not None]
+    return combine(measured) if measured else None

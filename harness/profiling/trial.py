@@ -1,0 +1,151 @@
+"""One measurement, in a fresh worker process that has already warmed up."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_info
+
+from harness.events import Event
+from harness.pipeline.call import Call
+from harness.pipeline.fast_clock import run_fast
+from harness.pipeline.sessions import only_the_vad, reusing_sessions
+from harness.pipeline.source import Clip
+from harness.plan.configurations import Configuration
+from harness.profiling.audio import CallAudio
+from harness.profiling.meter import Meter
+from harness.running.cost import cpu_seconds, resident_mb, time_frames
+from scenarios.silence import Silence
+
+Figures = dict[str, Any]
+
+_STAGGER_S = 1.013
+_FURTHER_CALLS = 8
+
+
+def paced_calls(
+    configuration: Configuration, silences: Sequence[Silence], seconds: float, count: int
+) -> Figures:
+    """`count` calls at once, each starting a little later and at another place in the audio."""
+    audio = CallAudio(configuration, silences)
+    clips = [audio.conversation(seconds, each / count) for each in range(count)]
+    before = resident_mb()
+    with reusing_sessions(only_the_vad):
+        began = time.perf_counter()
+        calls = [Call(configuration, clips[0])]
+        load_s = time.perf_counter() - began
+        calls += [Call(configuration, clip) for clip in clips[1:]]
+    figures = asyncio.run(_play_together(calls))
+    blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return figures | {
+        "load_s": load_s,
+        "rss_added_mb": figures["rss_mb"] - before,
+        "blas_threads": max(blas, default=None),
+    }
+
+
+def unpaced_extras(configuration: Configuration, silences: Sequence[Silence], seconds: float) -> Figures:
+    """The detector's CPU with no idle time between frames, and the memory of each further analyzer."""
+    audio = CallAudio(configuration, silences)
+    meter = Meter()
+
+    async def tight_loop(call: Call) -> None:
+        meter.watch(call.subject)
+        with meter.watching():
+            await call.replay()
+
+    def used_analyzer(clip: Clip) -> object:
+        call = Call(configuration, clip)
+        run_fast(call.replay())
+        return call.subject
+
+    with reusing_sessions(only_the_vad):
+        first = Call(configuration, audio.conversation(seconds))
+    run_fast(tight_loop(first))
+    gc.collect()
+    before = resident_mb()
+    with reusing_sessions(only_the_vad):
+        kept = [used_analyzer(audio.windows[0]) for _ in range(_FURTHER_CALLS)]
+    gc.collect()
+    return {
+        "tight_loop_share": meter.cpu_seconds("detector") / seconds,
+        "further_call_mb": max(0.0, resident_mb() - before) / len(kept),
+    }
+
+
+class _Watch:
+    """One call's frame times and decision delays."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self.frame_times = time_frames(call.subject)
+        self.delays: list[float] = []
+        self.stale = 0
+        self._speech_ended = self._stop_secs = 0.0
+        call.log.listeners.append(self._note)
+
+    def _note(self, event: Event) -> None:
+        # Counted from when the audio was due, so that a backlog anywhere in the pipeline is included.
+        if event["event"] == "vad_stop":
+            self._stop_secs = event["stop_secs"]
+            self._speech_ended = self._call.clip.frames[len(self.frame_times) - 1][0] - self._stop_secs
+        elif event["event"] == "score":
+            self.delays.append(event["at"] - self._speech_ended - max(self._stop_secs, event.get("tau", 0)))
+            self.stale += event.get("stale", False)
+
+
+async def _play_together(calls: list[Call]) -> Figures:
+    meter = Meter()
+    watches = [_Watch(call) for call in calls]
+
+    async def play(position: int) -> None:
+        await asyncio.sleep(_STAGGER_S * position / len(calls))
+        await calls[position].play()
+
+    async with AsyncExitStack() as stack:
+        for call in calls:
+            meter.watch(call.subject)
+            await stack.enter_async_context(call.running())
+        gc.collect()
+        began = cpu_seconds()
+        with meter.watching():
+            await asyncio.gather(*map(play, range(len(calls))))
+        total, rss_mb = cpu_seconds() - began, resident_mb()
+        vad, detector, encoder, heads = map(meter.cpu_seconds, ("vad", "detector", "encoder", "heads"))
+
+    seconds = calls[0].clip.duration_s
+    stages = {
+        "vad": vad,
+        "features": detector - encoder - heads,
+        "encoder": encoder,
+        "heads": heads,
+        "pipeline": max(0.0, total - vad - detector),
+    }
+    frame_ms = _milliseconds([each for watch in watches for each in watch.frame_times])
+    late_ms = _milliseconds([each for call in calls for each in call.source.lateness])
+    return {
+        "core_share": total / seconds,
+        "detector_share": detector / seconds,
+        "stage_share": {stage: spent / seconds for stage, spent in stages.items()},
+        "rss_mb": rss_mb,
+        "frame_ms": frame_ms,
+        "frame_ms_p99": frame_ms["p99"],
+        "late_ms": late_ms,
+        "late_ms_p99": late_ms["p99"],
+        "decision_delay_ms": _milliseconds([each for watch in watches for each in watch.delays]),
+        "queue_ms": _milliseconds(meter.queued),
+        "inference_ms": _milliseconds(meter.inferred),
+        "decisions": sum(len(watch.delays) for watch in watches),
+        "stale_decisions": sum(watch.stale for watch in watches),
+    }
+
+
+def _milliseconds(seconds: list[float]) -> dict[str, float | None]:
+    ranks = {"p50": 50, "p99": 99, "max": 100}
+    return {
+        name: float(np.percentile(seconds, rank)) * 1000 if seconds else None for name, rank in ranks.items()
+    }

@@ -1,0 +1,96 @@
+import asyncio
+import json
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analyzers.timer import TimerAnalyzer
+from harness.cli.output import show
+from harness.pipeline.fast_clock import run_fast
+from harness.profiling.capacity import MAX_CALLS, find_capacity
+from harness.profiling.host import busy_warning
+from harness.profiling.meter import Meter
+from harness.reports.profile_table import profile_table
+
+
+def test_a_profile_measures_every_stage_and_is_saved(replay, capsys):
+    arguments = ("--analyzer", "far15:continuous", "--seconds", 2, "--repeats", 1, "--soak", 0.02, "--json")
+    stock, streaming = runs = replay("profile", *arguments).runs
+    for run in runs:
+        assert run["stage_share"]["vad"] > 0
+        assert run["detector_share"] < run["core_share"]
+        assert 0 < run["frame_ms"]["p50"] <= run["frame_ms_p99"] <= run["frame_ms"]["max"]
+        assert run["spread"]["rss_mb"] == [run["rss_mb"]] * 2
+        assert len(run["soak"]["rss_mb"]) == 12
+        assert run["split_rate"] is None
+    assert streaming["stage_share"]["encoder"] > 0
+    assert streaming["further_call_mb"] < 3 < stock["further_call_mb"]
+    saved = json.loads((Path(stock["dir"]) / "profile.json").read_text())["runs"]
+    assert [run["core_share"] for run in saved] == [run["core_share"] for run in runs]
+
+    show(profile_table(runs, 80))
+    table = capsys.readouterr().out
+    assert "Soak growth" in table
+    assert "Calls a core" not in table
+
+
+def test_several_calls_run_at_once(replay):
+    arguments = ("--analyzer", "timer:1", "--baseline", "none", "--seconds", 1, "--repeats", 1, "--json")
+    [run] = replay("profile", *arguments, "--calls", 3).runs
+    assert run["calls"] == 3
+    assert run["stage_share"]["vad"] > 0
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--calls many", "--calls 0", "--soak -1", "--repeats 0", "--seconds 0"]
+)
+def test_bad_settings_are_refused_in_a_line(replay, arguments):
+    finished = replay("profile", *arguments.split())
+    [line] = finished.err.splitlines()
+    assert (finished.code, arguments.split()[0] in line) == (2, True)
+
+
+@given(st.integers(0, MAX_CALLS), st.sampled_from(["late_ms", "decision_delay_ms"]))
+def test_the_search_finds_the_capacity_within_a_tenth_in_few_trials(capacity, first_to_give):
+    def trial(calls):
+        figures = {
+            "late_ms": {"p99": 1},
+            "decision_delay_ms": {"p99": 40},
+            "core_share": calls / (capacity + 1),
+        }
+        return figures | ({first_to_give: {"p99": 500}} if calls > capacity else {})
+
+    found = find_capacity(trial, 20, 150)
+    assert capacity / 1.1 <= found["calls"] <= capacity
+    assert len(found["trials"]) <= 10
+
+
+def test_the_meter_counts_the_detectors_cpu_once_and_no_other_tasks():
+    def burn(seconds):
+        until = time.thread_time() + seconds
+        while time.thread_time() < until:
+            pass
+
+    async def analyze():
+        await asyncio.to_thread(burn, 0.05)
+        await asyncio.sleep(2)
+
+    async def main():
+        asyncio.get_running_loop().call_later(1, burn, 0.1)
+        with meter.watching():
+            await analyzer.analyze_end_of_turn()
+
+    meter, analyzer = Meter(), TimerAnalyzer()
+    analyzer.analyze_end_of_turn = analyze
+    meter.watch(analyzer)
+    run_fast(main())
+    assert 0.05 <= meter.cpu_seconds("detector") < 0.1
+
+
+def test_a_busy_machine_is_named():
+    assert busy_warning({"other_cores": 0.05, "steal": None}) is None
+    assert "other programs" in busy_warning({"other_cores": 1.0, "steal": 0.0})
+    assert "hypervisor" in busy_warning({"other_cores": 0.0, "steal": 0.1})
