@@ -7,6 +7,9 @@ from scenarios.silence import Silence
 # Has `event`, its name, and `at`, in seconds from the labelled end of speech.
 Event = dict[str, Any]
 
+# `audio_start` outlines the waveform in `peaks`: per cent of full scale, one for each step of this length.
+PEAK_STEP_S = 0.05
+
 SILENCE_FIELDS = ("label", "t", "gap_s", "b_onset_s", "turn_s", "group", "text", "tags")
 
 

@@ -56,9 +56,9 @@ def read_window(
         tone = room_tone(full_length - len(audio), audio[offset:quiet_end], audio, rng)
         audio = np.concatenate([audio, tone])
 
-    samples = _to_pcm(audio * _FULL_SCALE)
+    samples = to_pcm(audio * _FULL_SCALE)
     if level:
-        samples = _to_pcm(samples * np.float32(_gain(samples[:standard_length], offset)))
+        samples = to_pcm(samples * np.float32(_gain(samples[:standard_length], offset)))
     return Window(samples[:length], SAMPLE_RATE, offset)
 
 
@@ -86,5 +86,5 @@ def _gain(samples: NDArray[np.int16], offset: int) -> float:
     return float(min(_TARGET_RMS / rms, _MAX_PEAK / peak))
 
 
-def _to_pcm(scaled: NDArray[np.floating]) -> NDArray[np.int16]:
+def to_pcm(scaled: NDArray[np.floating]) -> NDArray[np.int16]:
     return scaled.clip(-_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16)

@@ -12,8 +12,18 @@ from harness.cli.replay import replay
 from harness.errors import BadInput, RunFailed
 
 # Each is the function of that name in the module of that name, imported only when it is run.
-COMMANDS: dict[str, str] = {
+COMMANDS = {
+    "fetch": "Download the published models and AMI silences.",
+    "import": "Make a manifest from your own recordings or labels.",
     "profile": "Measure CPU, delay and memory in real time.",
+    "eval": "Score a model and its rules offline, with no pipeline.",
+    "fit": "Find the rule to ship for a set of calls.",
+    "train": "Train heads, and write a model folder.",
+    "export": "Write a model as one file that Pipecat's own analyzer runs.",
+    "compare": "Compare saved runs, and say which differences are noise.",
+    "show": "List a run's worst silences, or draw one as a timeline.",
+    "report": "Write saved runs as one HTML page.",
+    "serve": "Serve turn detection over HTTP.",
 }
 
 

@@ -51,7 +51,7 @@ class Call:
         """Feed the clip to the running pipeline."""
         start = time.monotonic()
         self.log.end_of_speech = start + self.clip.end_of_speech_s
-        self.log.add("audio_start")
+        self.log.add("audio_start", peaks=self.clip.peaks)
         await self.source.play(self.clip, start)
         self.log.add("audio_end")
 

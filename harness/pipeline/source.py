@@ -2,14 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from pipecat.frames.frames import Frame, InputAudioRawFrame
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
+from harness.events import PEAK_STEP_S
 from harness.plan.configurations import Configuration
 from scenarios.silence import Silence
-from scenarios.window import read_window
+from scenarios.window import Window
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Clip:
     frames: list[tuple[float, bytes]]
     sample_rate: int
     end_of_speech_s: float
+    peaks: Sequence[int] = ()
 
     @property
     def duration_s(self) -> float:
@@ -26,14 +30,16 @@ class Clip:
 
 
 def load_clip(silence: Silence, configuration: Configuration) -> Clip:
-    """A frame is due when its last sample has been spoken."""
-    window = read_window(silence, after_s=configuration.after_s)
-    rate, samples = window.sample_rate, window.samples
-    size = round(configuration.frame_ms * rate / 1000)
-    frames = [
-        (end / rate, samples[end - size : end].tobytes()) for end in range(size, len(samples) + 1, size)
-    ]
-    return Clip(frames, rate, window.offset / rate)
+    condition = configuration.condition
+    window = condition.window(silence, configuration.after_s)
+    frames = condition.deliveries(silence, window, configuration.frame_ms)
+    return Clip(frames, window.sample_rate, window.offset / window.sample_rate, _peaks(window))
+
+
+def _peaks(window: Window) -> list[int]:
+    steps = np.arange(0, len(window.samples), round(PEAK_STEP_S * window.sample_rate))
+    peaks = np.maximum.reduceat(np.abs(window.samples, dtype=np.float32), steps)
+    return np.ceil(peaks * (100 / 32768)).astype(int).tolist()
 
 
 class PacedSource(FrameProcessor):

@@ -11,6 +11,7 @@ from harness.plan.checks import check_range
 from harness.plan.detectors import Detector
 from harness.plan.names import choose_detectors
 from harness.plan.options import AnalyzerOptions
+from scenarios.conditions import Condition, parse_condition
 from scenarios.window import AFTER_S
 
 MAX_CONFIGURATIONS = 500
@@ -35,6 +36,7 @@ class Configuration:
     """`variant` names what sets it apart from others of the same detector in a grid."""
 
     detector: Detector
+    condition: Condition = Condition()
     vad: VadSettings = VadSettings()
     frame_ms: float = 20
     llm_latency: float = 0.8
@@ -49,7 +51,8 @@ class Configuration:
     @property
     def miss_s(self) -> float:
         """What a turn that never ends costs: never less than waiting for the backstop."""
-        return round(max(STANDARD_MISS_S, self.detector.backstop_after_speech(self.vad.stop_secs)), 6)
+        backstop_s = self.condition.time_to_deliver(self.detector.backstop_after_speech(self.vad.stop_secs))
+        return round(max(STANDARD_MISS_S, backstop_s), 3)
 
     @property
     def after_s(self) -> float:
@@ -59,12 +62,13 @@ class Configuration:
     @property
     def hearing(self) -> tuple[object, ...]:
         """Equal for configurations whose VAD gets the same frames and gives the same answers."""
-        return self.vad, self.frame_ms, self.after_s
+        return self.condition, self.vad, self.frame_ms, self.after_s
 
     def describe(self) -> dict[str, Any]:
         """Everything that can change an outcome."""
         return {
             "analyzer": {"name": self.detector.name} | self.detector.describe(),
+            "condition": str(self.condition),
             "vad": asdict(self.vad),
             "frame_ms": float(self.frame_ms),
             "llm_latency": float(self.llm_latency),
@@ -84,21 +88,24 @@ def plan_configurations(
     check_range("--llm-latency", options.llm_latency, 0, 30)
     check_range("--cpu-scale", cpu_scale, 0, 100)
     axes = {setting: _vad_values(options, setting) for setting in _VAD_RANGES}
+    conditions = list(dict.fromkeys(map(parse_condition, options.condition))) or [Condition()]
     detectors = choose_detectors(options)
-    if (count := len(detectors) * math.prod(map(len, axes.values()))) > MAX_CONFIGURATIONS:
+    if (count := len(detectors) * len(conditions) * math.prod(map(len, axes.values()))) > MAX_CONFIGURATIONS:
         raise BadInput(
             f"this grid has {count} configurations and the limit is {MAX_CONFIGURATIONS}; give fewer values"
         )
 
     configurations = []
-    for values in product(*axes.values()):
+    for condition, *values in product(conditions, *axes.values()):
         chosen = dict(zip(axes, values, strict=True))
         variant = " ".join(
             f"{setting}={value:g}" for setting, value in chosen.items() if len(axes[setting]) > 1
         )
+        variant = f"{condition} {variant}".strip() if len(conditions) > 1 else variant
         configurations += [
             Configuration(
                 detector,
+                condition=condition,
                 vad=VadSettings(**chosen),
                 frame_ms=options.frame_ms,
                 llm_latency=options.llm_latency,

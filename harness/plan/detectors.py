@@ -23,6 +23,8 @@ class Detector(ABC):
 
     # False where I/O or threads of its own would be timed wrongly by the fast clock.
     suits_fast_clock: ClassVar[bool] = True
+    # False where something that `describe` can't see may have changed: a finished run is then never reused.
+    is_fully_described: ClassVar[bool] = True
 
     @property
     def model_name(self) -> str | None:

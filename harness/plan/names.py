@@ -1,17 +1,20 @@
 """From `--analyzer`, `--eager` and `--baseline` to detectors."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from analyzers.models import Model, load_rule_file
+from analyzers.network import _ENCODER_INPUTS, _open
 from analyzers.rules import MAX_BACKSTOP_S, Rule
 from harness.errors import BadInput
 from harness.plan.checks import parse_number
 from harness.plan.data import find_model
 from harness.plan.detectors import Detector, SmartTurn, Streaming, Timer
 from harness.plan.options import AnalyzerOptions
+from harness.plan.plugins import Factory, find_plugin
 
 COMPARED_BY_DEFAULT = ("timer:1.2", "far10", "far15", "far15+far15_gen30")
 # After a rule's name, as in far15:continuous:fp32, these set a flag for that analyzer alone.
@@ -25,23 +28,35 @@ _VARIATIONS: dict[str, dict[str, Any]] = {
 
 def choose_detectors(options: AnalyzerOptions) -> list[Detector]:
     """The baseline first, and each analyzer once."""
-    names = [name.strip() for name in options.analyzer]
+    names: list[str | Factory] = [name if callable(name) else str(name).strip() for name in options.analyzer]
     if options.eager:
         names = _with_eager(names, options.eager.strip().lower())
     baseline = [] if options.baseline.lower() == "none" else [options.baseline]
     detectors: list[Detector] = []
-    for name in baseline + (names or list(COMPARED_BY_DEFAULT)):
-        detector = find_detector(name, options)
+    for name in [*baseline, *(names or COMPARED_BY_DEFAULT)]:
+        detector = (
+            find_detector(name, options) if isinstance(name, str) else find_plugin(name, options.backstop)
+        )
         if detector not in detectors:
             detectors.append(detector)
+    # Two files can share a name; two columns must not.
+    seen: Counter[str] = Counter()
+    for position, detector in enumerate(detectors):
+        seen[detector.name] += 1
+        if seen[detector.name] > 1:
+            detectors[position] = replace(detector, name=f"{detector.name}#{seen[detector.name]}")
     return detectors
 
 
 def find_detector(name: str, options: AnalyzerOptions) -> Detector:
     """To add a kind of analyzer, subclass `Detector` and recognise its name here."""
     word = name.lower()
-    if word == "stock":
-        return SmartTurn(word, stop_secs=options.backstop or SmartTurn.stop_secs)
+    if word in ("stock", "stock-fp32") or word.endswith(".onnx"):
+        return _smart_turn(name, options)
+    if word.startswith(("http://", "https://", "grace:")) or word == "grace":
+        from harness.plan.remote import find_remote
+
+        return find_remote(name, options)
     if word.partition(":")[0] == "timer":
         seconds = parse_number("timer:SECONDS", word.partition(":")[2], 0.01, MAX_BACKSTOP_S)
         return Timer(f"timer:{seconds:g}", seconds)
@@ -53,6 +68,8 @@ def find_detector(name: str, options: AnalyzerOptions) -> Detector:
     model = find_model(options)
     commit, _, eager = word.partition("+")
     if commit not in model.rule_names:
+        if re.fullmatch(r".+\.py(:\w+)?|[\w.]+:\w+", name):
+            return find_plugin(name, options.backstop)
         known = ", ".join(["stock", "timer:SECONDS", *model.rule_names])
         raise BadInput(
             f"no analyzer {name!r}; choose from {known}, or see `replay --help` for files and addresses"
@@ -66,16 +83,29 @@ def find_detector(name: str, options: AnalyzerOptions) -> Detector:
     return _streaming(":".join([full_name, *variations]), rule, find_model(options), options)
 
 
+def _smart_turn(name: str, options: AnalyzerOptions) -> SmartTurn:
+    stop_secs = options.backstop or SmartTurn.stop_secs
+    if name.lower() == "stock":
+        return SmartTurn("stock", stop_secs=stop_secs)
+    if name.lower() == "stock-fp32":
+        from analyzers.published import stock_fp32_path
+
+        return SmartTurn("stock-fp32", stock_fp32_path(), stop_secs)
+    path = Path(name).expanduser().absolute()
+    _open(path, 1, _ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
+    return SmartTurn(path.stem, path, stop_secs)
+
+
 def _streaming(name: str, rule: Rule, model: Model, options: AnalyzerOptions) -> Streaming:
     rule = rule.model_copy(update={"backstop_s": options.backstop or rule.backstop_s})
     return Streaming(name, model, rule, options.cadence)
 
 
-def _with_eager(names: list[str], eager: str) -> list[str]:
+def _with_eager(names: list[str | Factory], eager: str) -> list[str | Factory]:
     """Give the table to the commit rule it is named after; a bare `gen30` goes to every `far` rule."""
     owner = eager.rpartition("_")[0]
     names = names or ([owner] if owner else [])
-    takers = [name for name in names if re.fullmatch(re.escape(owner) or r"far\d+", name.lower())]
+    takers = [name for name in names if re.fullmatch(re.escape(owner) or r"far\d+", str(name).lower())]
     if not takers:
         raise BadInput(
             f"--eager {eager} fits none of the analyzers; a table goes with the rule it is named after, "

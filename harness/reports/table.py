@@ -105,6 +105,8 @@ def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
         for run in runs
     )
     yield f"Set: {'; '.join(dict.fromkeys(sets))}"
+    if (conditions := dict.fromkeys(run["settings"]["condition"] for run in runs)).keys() != {"clean"}:
+        yield f"Condition: {', '.join(conditions)}"
     yield f"Model: {_who_has(runs, lambda run: run['model']) or 'none'}"
     yield f"Clock: {_who_has(runs, _clock)}. LLM latency: {_who_has(runs, _llm_latency)}"
 

@@ -1,6 +1,7 @@
 """The main job, from options to finished runs."""
 
 from contextlib import ExitStack
+from pathlib import Path
 
 from harness.plan.checks import check_range
 from harness.plan.configurations import plan_configurations
@@ -29,7 +30,12 @@ def run_replay(options: ReplayOptions, progress: Progress = no_progress) -> list
     records = [new_record(configuration, scenarios, len(paced)) for configuration in configurations]
 
     with ExitStack() as stack:
-        writers = [stack.enter_context(open_run(options.out, record)) for record in records]
+        writers = [
+            stack.enter_context(
+                open_run(Path(options.out), record, reuse_finished=each.detector.is_fully_described)
+            )
+            for each, record in zip(configurations, records, strict=True)
+        ]
         jobs: list[Job] = list(zip(configurations, writers, strict=True))
         fast = [job for job in jobs if job[0].clock == "fast"]
         real = [job for job in jobs if job[0].clock == "real"]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -95,12 +96,15 @@ class RunWriter:
 
 
 @contextmanager
-def open_run(out: Path, record: RunRecord) -> Iterator[RunWriter]:
+def open_run(out: Path, record: RunRecord, *, reuse_finished: bool = True) -> Iterator[RunWriter]:
     """The run's folder, named by its identity and locked. If the block fails, the record says so."""
     stem = re.sub(
         r"[^\w.+=]+", "-", f"{record.name}-{record.scenarios.name.removesuffix('.csv')}", flags=re.ASCII
     )
     folder = out / f"{stem.strip('-.')[:100]}-{record.identity[:10]}"
+    first, repeats = folder.name, count(2)
+    while not reuse_finished and (folder / SILENCES_FILE).exists():
+        folder = out / f"{first}-{next(repeats)}"
     lock = FileLock(folder / ".lock", blocking=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
