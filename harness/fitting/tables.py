@@ -8,7 +8,7 @@ import sys
 from analyzers.files import write_atomically
 from analyzers.models import CARD_NAME, Model, ModelCard, load_model
 from analyzers.rules import PUBLISHED_POINTS
-from harness.errors import BadInput
+from harness.fitting.held_out import require_both_labels
 from harness.fitting.published import fit_commit, fit_eager
 from harness.offline.scores import score_set
 from harness.progress import Progress, no_progress
@@ -42,14 +42,6 @@ def fit_tables(
             "about": model.card.about | {"tables": note},
         }
     )
-
-
-def require_both_labels(found: ScenarioSet) -> None:
-    if len({silence.label for silence in found.silences}) < 2:
-        raise BadInput(
-            f"{found.name} has only silences labelled {found.silences[0].label}; "
-            "fitting needs both turn ends and pauses"
-        )
 
 
 if __name__ == "__main__":

@@ -1,0 +1,159 @@
+"""`replay fit`, from options to a saved rule and its held-out figures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from analyzers.rules import MAX_BACKSTOP_S, PUBLISHED_POINTS, Rule
+from harness.errors import BadInput
+from harness.fitting import published, wide
+from harness.fitting.heard import Heard, hear_set
+from harness.fitting.held_out import folds_by_group, require_apart, require_both_labels
+from harness.fitting.options import FitOptions, parse_share
+from harness.fitting.rule_file import check_destination, save_rule
+from harness.fitting.verdicts import compare
+from harness.offline.scores import LIVE_POINTS, Flags, Scores, score_set
+from harness.plan.checks import check_range
+from harness.plan.data import find_model, find_set
+from harness.progress import Progress, no_progress
+from harness.scoring.metrics import RATES, measure
+from harness.scoring.outcomes import Outcome
+
+_FIGURES = (*(name for name in RATES if name != "effective_split_rate"), "commit_s", "response_s")
+
+
+@dataclass(frozen=True)
+class Searches:
+    """The fitted rule's search and its rivals'. Each fits on the rows that it is given.
+
+    Attributes:
+        labelled: Scores timed from the labels, if the published search is to be used.
+    """
+
+    heard: Heard
+    labelled: Scores | None
+    max_split: float
+    max_generations: float | None
+    max_backstop_s: float
+
+    def fitted(self, rows: Flags) -> Rule:
+        fit_eager = published.fit_eager if self.labelled else wide.fit_eager
+        if self.labelled:
+            scores = self.labelled.rows(rows)
+            rule = published.fit_commit(scores, self.max_split)
+        else:
+            scores = self.heard.decidable(rows)
+            rule = wide.fit_commit(scores, self.max_split, self.max_backstop_s, LIVE_POINTS)
+        if self.max_generations is None:
+            return rule
+        return fit_eager(scores, rule, self.max_generations, self.heard.llm_latency)
+
+    def timer(self, rows: Flags) -> Rule:
+        return wide.fit_commit(self.heard.decidable(rows), self.max_split, self.max_backstop_s, ())
+
+    def single_query(self, rows: Flags) -> Rule:
+        return wide.fit_single_query(self.heard.decidable(rows), self.max_split, self.max_backstop_s)
+
+
+def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, Any]:
+    """Check everything, fit, judge on held-out conversations and save. Returns what `--json` prints."""
+    max_split, max_generations = _checked_budgets(options)
+    out = options.out.expanduser()
+    check_destination(out)
+    model, found = find_model(options), find_set(options.scenarios, options.limit)
+    require_both_labels(found)
+    second = find_set(options.held_out, options.limit) if options.held_out else None
+    if second:
+        require_both_labels(second)
+        require_apart(found, second)
+    folds = [] if second else folds_by_group(found)
+
+    working: dict[str, Any] = {"jobs": options.jobs, "progress": progress}
+    heard = hear_set(model, found, options.llm_latency, **working)
+    labelled = score_set(model, found, PUBLISHED_POINTS, **working) if options.method == "published" else None
+    searches = Searches(heard, labelled, max_split, max_generations, options.max_backstop)
+    everything = np.ones(len(found.silences), bool)
+    _require_heard_turn_ends(heard, [everything, *(~fold for fold in folds)], found.name)
+
+    rivals = {"timer": searches.timer, "single_query": searches.single_query, "fitted": searches.fitted}
+    rules = {name: search(everything) for name, search in rivals.items()}
+    in_sample = _figures(heard.predict(rules["fitted"]))
+    if not labelled and in_sample["split_rate"] > max_split:
+        raise BadInput(
+            f"{in_sample['split_rate']:.1%} of the pauses outlast a {options.max_backstop:g} s backstop, "
+            "which is over the budget whatever the model says; raise --max-split or --max-backstop"
+        )
+    if second:
+        judged = hear_set(model, second, options.llm_latency, **working)
+        outcomes = {"stock": judged.stock} | {name: judged.predict(rule) for name, rule in rules.items()}
+    else:
+        outcomes = {"stock": [stock for fold in folds for stock in heard.rows(fold).stock]}
+        outcomes |= {name: _cross_validated(search, heard, folds) for name, search in rivals.items()}
+
+    about = {
+        "scenarios": found.name,
+        "synthetic": found.synthetic,
+        "n_complete": int(heard.scores.is_end.sum()),
+        "n_incomplete": int((~heard.scores.is_end).sum()),
+        "method": options.method,
+        "max_split": max_split,
+        "max_generations": max_generations,
+        "llm_latency": options.llm_latency,
+        "held_out_on": {
+            "scenarios": second and second.name,
+            "synthetic": (second or found).synthetic,
+            "folds": len(folds) or None,
+            "groups": len({silence.group for silence in (second or found).silences}),
+        },
+    }
+    held_out = {name: _figures(each) for name, each in outcomes.items()}
+    predicted = {name: held_out["fitted"][name] for name in _FIGURES}
+    kept = save_rule(out, rules["fitted"], model, about | {"held_out": predicted})
+    return about | {
+        "model": model.label,
+        "rule_file": str(out),
+        "earlier_rule_file": kept and str(kept),
+        "rules": {name: rule.model_dump(mode="json") for name, rule in rules.items()},
+        "in_sample": in_sample,
+        "held_out": held_out,
+        "against": {
+            name: compare(outcomes["fitted"], each, over_budget=predicted["split_rate"] > max_split)
+            for name, each in outcomes.items()
+            if name != "fitted"
+        },
+    }
+
+
+def _checked_budgets(options: FitOptions) -> tuple[float, float | None]:
+    check_range("--max-backstop", options.max_backstop, LIVE_POINTS[0], MAX_BACKSTOP_S)
+    check_range("--llm-latency", options.llm_latency, 0, 30)
+    check_range("--jobs", options.jobs, 1, 256)
+    max_split = parse_share("--max-split", options.max_split)
+    if options.max_generations is None:
+        return max_split, None
+    max_generations = parse_share("--max-generations", options.max_generations)
+    if max_generations < max_split:
+        raise BadInput("every split calls the LLM, so --max-generations must be at least --max-split")
+    return max_split, max_generations
+
+
+def _require_heard_turn_ends(heard: Heard, parts: Sequence[Flags], name: str) -> None:
+    if not all(heard.decidable(rows).is_end.any() for rows in parts):
+        raise BadInput(
+            f"the VAD hears too few of the turn ends in {name} to fit on; "
+            "check the manifest's t and channel against the recordings"
+        )
+
+
+def _cross_validated(search: Callable[[Flags], Rule], heard: Heard, folds: Sequence[Flags]) -> list[Outcome]:
+    return [outcome for fold in folds for outcome in heard.rows(fold).predict(search(~fold))]
+
+
+def _figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    measured = measure(outcomes)
+    return {name: measured[name] for name in ("n_complete", "n_incomplete", *_FIGURES)} | {
+        part: {name: value for name, value in measured[part].items() if name in _FIGURES}
+        for part in ("counts", "intervals")
+    }

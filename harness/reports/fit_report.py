@@ -1,0 +1,117 @@
+"""What `fit` prints: the rule, its held-out figures beside its rivals', what they mean, and how to use it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Group
+
+from analyzers.rules import Rule
+from harness.reports.grid import grid, set_name, shown
+from harness.reports.text import plain
+
+Fit = dict[str, Any]
+
+_RIVALS = {"stock": "stock", "timer": "the best timer", "single_query": "the best single query"}
+_RATES = {"Splits": "split_rate", "Talk-over": "talk_over_rate", "LLM calls": "generation_rate"}
+_TIMES = {
+    "Commit mean, s": ("commit_s", "mean"),
+    "Commit p50, s": ("commit_s", "p50"),
+    "Commit p90, s": ("commit_s", "p90"),
+    "Response mean, s": ("response_s", "mean"),
+}
+
+
+def fit_report(fit: Fit) -> Group:
+    generations = fit["max_generations"]
+    lines = [
+        f"Set: {set_name(fit['scenarios'], fit['synthetic'])}, "
+        f"{fit['n_complete']} turn ends and {fit['n_incomplete']} pauses",
+        f"Model: {fit['model']}. Search: {fit['method']}. LLM latency: {fit['llm_latency']:g} s",
+        f"Budget: splits in {fit['max_split'] * 100:g}% of pauses"
+        + ("" if generations is None else f", LLM calls in {generations * 100:g}%"),
+    ]
+    return Group(*map(plain, lines), _rule(fit), _held_out(fit), "", *map(plain, findings(fit)))
+
+
+def pipecat_lines(fit: Fit) -> str:
+    """Python that builds the `user_turn_strategies` of a bot."""
+    is_eager = any(eager <= 1 for eager in fit["rules"]["fitted"]["eager"] or ())
+    strategy = f"TurnAnalyzer{'Eager' if is_eager else ''}UserTurnStopStrategy"
+    return "\n".join(
+        [
+            "from analyzers import StreamingEOTAnalyzer, StreamingEOTParams",
+            f"from {'analyzers' if is_eager else 'pipecat.turns.user_stop'} import {strategy}",
+            "from pipecat.turns.user_turn_strategies import UserTurnStrategies",
+            "",
+            f"analyzer = StreamingEOTAnalyzer(params=StreamingEOTParams.from_rule({fit['rule_file']!r}))",
+            f"stop = {strategy}(turn_analyzer=analyzer)",
+            "user_turn_strategies = UserTurnStrategies(stop=[stop])",
+        ]
+    )
+
+
+def findings(fit: Fit) -> Iterator[str]:
+    for name, rival in _RIVALS.items():
+        yield _against(rival, fit["against"][name])
+    fitted, timer = fit["held_out"]["fitted"], fit["held_out"]["timer"]
+    if fit["against"]["timer"]["verdict"] in ("as_good", "worse"):
+        advice = f"A timer is as good here: timer:{fit['rules']['timer']['backstop_s']:g} needs no model."
+        if (sooner := timer["response_s"]["mean"] - fitted["response_s"]["mean"]) >= 0.05:
+            advice += f" The fitted rule's replies still come {sooner:.2f} s sooner."
+        yield advice
+    for what, name, budget in (
+        ("splits", "split_rate", fit["max_split"]),
+        ("LLM calls", "generation_rate", fit["max_generations"]),
+    ):
+        if budget is not None and fitted[name] > budget:
+            yield (
+                f"Held-out {what} ({fitted[name]:.1%}) are over the budget; "
+                "a search fits the quirks of a small set, so add conversations or ask for a lower budget."
+            )
+
+
+def _against(rival: str, compared: dict[str, Any]) -> str:
+    verdict = {
+        "better": "better",
+        "worse": "worse",
+        "trade_off": "a trade-off",
+        "as_good": "no better",
+        "unclear": "the set is too small to tell them apart",
+    }[compared["verdict"]]
+    commit, splits = _change(compared["commit_s"], "{:+.2f}"), _change(compared["split_rate"], "{:+.0%}")
+    return f"Against {rival}: {verdict}.\n  Mean commit, s: {commit}. Splits: {splits}."
+
+
+def _change(figure: dict[str, Any], form: str) -> str:
+    interval = " to ".join(map(form.format, figure["interval"] or ())) or "too few conversations for a range"
+    return f"{form.format(figure['change'])} ({interval})"
+
+
+def _rule(fit: Fit) -> Group:
+    rule = Rule(**fit["rules"]["fitted"])
+    rows = [
+        [f"{point:g} s", *(shown(value if value <= 1 else None) for value in thresholds)]
+        for point, thresholds in rule.thresholds.items()
+    ]
+    backstop = [f"{rule.backstop_s:g} s", "always", "-"]
+    return grid("Fitted rule", ["Silence", "Commit at", "Eager at"], [*rows, backstop])
+
+
+def _held_out(fit: Fit) -> Group:
+    on, columns = fit["held_out_on"], [*fit["held_out"].values(), fit["in_sample"]]
+    title = (
+        f"Held out: {on['folds']}-fold cross-validation over {on['groups']} conversations"
+        if on["folds"]
+        else f"Held out: {set_name(on['scenarios'], on['synthetic'])}"
+    )
+    rows = []
+    for label, name in _RATES.items():
+        rows.append([label, *("{:.0%} {}/{}".format(each[name], *each["counts"][name]) for each in columns)])
+        ranges = (each["intervals"][name] for each in columns)
+        rows.append(["", *(f"{low * 100:.0f}-{high:.0%}" for low, high in ranges)])
+    rows += [
+        [label, *(shown(each[name][part]) for each in columns)] for label, (name, part) in _TIMES.items()
+    ]
+    headings = ["", "stock", "best\ntimer", "best single\nquery", "fitted\nrule", "fitted,\nin sample"]
+    note = "The replay as predicted with free compute. Ranges are 95% intervals."
+    return grid(title, headings, rows, note)
