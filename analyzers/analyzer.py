@@ -12,7 +12,8 @@ from pipecat.metrics.metrics import MetricsData, TurnMetricsData
 from analyzers.detector import StreamingEOT
 from analyzers.errors import AnalyzerError
 from analyzers.features import SAMPLE_RATE
-from analyzers.models import load_model
+from analyzers.files import sha256_of
+from analyzers.models import Model, load_model
 from analyzers.network import shared_network
 from analyzers.params import StreamingEOTParams
 from analyzers.rules import NEVER, decide
@@ -57,13 +58,13 @@ class StreamingEOTAnalyzer(BaseTurnAnalyzer):
         model = load_model(self._params.model, self._params.precision)
         if heads_onnx and not encoder_onnx:
             raise AnalyzerError("heads fit one encoder only; give `encoder_onnx` with `heads_onnx`")
-        if encoder_onnx and not heads_onnx and model.card.heads:
-            raise AnalyzerError(f"the tables of model {model.name} are for its heads; give `heads_onnx` too")
+        if encoder_onnx:
+            _check_heads(model, heads_onnx)
         self._files = (encoder_onnx, heads_onnx) if encoder_onnx else model.paths
         rule = self._params.rule or model.rule("far10")
         self._thresholds = rule.model_copy(update={"backstop_s": self._params.stop_secs}).thresholds
         self.on_decision: Callable[[Decision], None] | None = None
-        self._stream = self._open_stream(sample_rate or SAMPLE_RATE)
+        self._stream = self._open_stream(sample_rate or SAMPLE_RATE, self._params.vad_stop_secs)
         self._in_turn = False
         self._verdict: tuple[EndOfTurnState, MetricsData | None] | None = None
         self._speech_ended_at = 0.0
@@ -80,7 +81,8 @@ class StreamingEOTAnalyzer(BaseTurnAnalyzer):
 
     def set_sample_rate(self, sample_rate: int) -> None:
         super().set_sample_rate(sample_rate)
-        self._stream = self._open_stream(self.sample_rate)
+        self.clear()
+        self._stream = self._open_stream(self.sample_rate, self._stream.vad_stop_secs)
 
     def update_vad_stop_secs(self, vad_stop_secs: float) -> None:
         """Say how much silence has already passed when the VAD reports a stop."""
@@ -91,6 +93,8 @@ class StreamingEOTAnalyzer(BaseTurnAnalyzer):
             self._in_turn = True
             self._verdict = None
             self._forget_silence()
+        elif self._stream.speaking and not is_speech:
+            self._end_speech()
         metrics = self._decide(self._stream.advance(pcm_to_floats(buffer), is_speech))
         if not self._ends_turn(metrics):
             return EndOfTurnState.INCOMPLETE
@@ -103,8 +107,7 @@ class StreamingEOTAnalyzer(BaseTurnAnalyzer):
             verdict, self._verdict = self._verdict, None
             return verdict
         if self._stream.speaking:
-            self._speech_ended_at = time.monotonic()
-            self._stream.end_speech()
+            self._end_speech()
             if awaited := self._stream.awaited:
                 await asyncio.wait([asyncio.wrap_future(awaited)], timeout=self._params.wait_s)
         metrics = self._decide(self._stream.collect())
@@ -124,14 +127,14 @@ class StreamingEOTAnalyzer(BaseTurnAnalyzer):
     async def cleanup(self) -> None:
         self.clear()
 
-    def _open_stream(self, sample_rate: int) -> ScoreStream:
+    def _open_stream(self, sample_rate: int, vad_stop_secs: float) -> ScoreStream:
         params = self._params
         if params.cadence == "continuous":
             return StreamingEOT(
                 *self._files,
                 threads=params.threads,
                 sr=sample_rate,
-                vad_stop_secs=params.vad_stop_secs,
+                vad_stop_secs=vad_stop_secs,
                 worker=params.worker,
                 max_defer_s=params.max_defer_s,
             )
@@ -139,10 +142,14 @@ class StreamingEOTAnalyzer(BaseTurnAnalyzer):
             shared_network(*self._files, params.threads),
             list(self._thresholds),
             sample_rate=sample_rate,
-            vad_stop_secs=params.vad_stop_secs,
+            vad_stop_secs=vad_stop_secs,
             workers=shared_workers() if params.worker else None,
             wanted=self._can_change_outcome,
         )
+
+    def _end_speech(self) -> None:
+        self._speech_ended_at = time.monotonic()
+        self._stream.end_speech()
 
     def _forget_silence(self) -> None:
         self._decided_up_to = -1.0
@@ -186,3 +193,17 @@ class StreamingEOTAnalyzer(BaseTurnAnalyzer):
         if ended:
             self.clear()
         return ended
+
+
+def _check_heads(model: Model, heads_onnx: str | Path | None) -> None:
+    """Thresholds mean nothing on another model's scores. The published call takes any pair of files."""
+    own = model.card.heads
+    if own and not heads_onnx:
+        raise AnalyzerError(f"the tables of model {model.name} are for its heads; give `heads_onnx` too")
+    if not heads_onnx or own == "published":
+        return
+    if not own or sha256_of(Path(heads_onnx)) != sha256_of(model.folder / own):
+        raise AnalyzerError(
+            f"the tables of model {model.name} were not fitted on {heads_onnx}; "
+            "leave the files out, or name their own model in `params`"
+        )

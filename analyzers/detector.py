@@ -67,6 +67,9 @@ class StreamingEOT(ScoreStream):
         samples = np.array(audio, np.float32)
         if samples.ndim != 1:
             raise ValueError(f"push takes one channel of audio, not an array of shape {samples.shape}")
+        # One such sample would spoil every window for the next 8 s.
+        if not np.isfinite(samples).all():
+            raise ValueError("push takes finite samples; this frame has NaN or infinity, and was left out")
         if self.speaking and not is_speech:
             self.end_speech()
             if self.awaited:

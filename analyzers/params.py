@@ -69,6 +69,8 @@ class StreamingEOTParams(BaseTurnParams):
             if eager:
                 raise AnalyzerError("a rule file holds its own eager thresholds; leave out `eager`")
             thresholds, found = load_rule_file(Path(rule), load_model(model, precision) if model else None)
+            if precision and precision != found.precision:
+                thresholds, found = load_rule_file(Path(rule), load_model(found.reference, precision))
         else:
             found = load_model(model or "published", precision)
             thresholds = found.rule(rule, eager)

@@ -6,7 +6,8 @@ import numpy as np
 
 from analyzers.features import SAMPLE_RATE, Floats
 
-_MARGIN_S = 0.005
+# The most that leaves a window on the same column as at 16 kHz. With less, block edges show at 8 kHz.
+_MARGIN_S = 0.0075
 _BATCH_S = 0.16
 
 

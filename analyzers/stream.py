@@ -2,9 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
@@ -18,7 +18,7 @@ SILENCE_GRID = (0.0, 0.2, 0.5, 0.8, 1.2, 1.8, 2.5)
 
 
 @dataclass(frozen=True, slots=True)
-class Score:
+class Score(Mapping[str, Any]):
     """One answer to "has the user finished?". Fields read as `score.p_end` or `score["p_end"]`.
 
     Attributes:
@@ -50,7 +50,15 @@ class Score:
     stale: bool
 
     def __getitem__(self, name: str) -> Any:
+        if name not in self.__dataclass_fields__:
+            raise KeyError(name)
         return getattr(self, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (field.name for field in fields(self))
+
+    def __len__(self) -> int:
+        return len(self.__dataclass_fields__)
 
 
 @dataclass(frozen=True, slots=True)

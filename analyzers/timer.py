@@ -2,13 +2,18 @@
 
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, BaseTurnParams, EndOfTurnState
 from pipecat.metrics.metrics import MetricsData
+from pydantic import ConfigDict, Field
+
+from analyzers.features import SAMPLE_RATE
 
 
 class TimerParams(BaseTurnParams):
     """`stop_secs` counts from the end of speech, so it includes the VAD's own `vad_stop_secs`."""
 
-    stop_secs: float = 1.2
-    vad_stop_secs: float = 0.2
+    model_config = ConfigDict(extra="forbid")
+
+    stop_secs: float = Field(default=1.2, ge=0)
+    vad_stop_secs: float = Field(default=0.2, ge=0)
 
 
 class TimerAnalyzer(BaseTurnAnalyzer):
@@ -16,6 +21,8 @@ class TimerAnalyzer(BaseTurnAnalyzer):
 
     def __init__(self, *, params: TimerParams | None = None, sample_rate: int | None = None) -> None:
         super().__init__(sample_rate=sample_rate)
+        # Pipecat leaves the rate at 0 until a pipeline starts, which would make every timer 0 samples long.
+        self.set_sample_rate(SAMPLE_RATE)
         self._params = params or TimerParams()
         self._vad_stop_secs = self._params.vad_stop_secs
         self.clear()
