@@ -8,7 +8,7 @@ import numpy as np
 from analyzers.rules import NEVER, Rule
 from harness.fitting.branch_and_bound import solve
 from harness.fitting.problem import allowance, commit_problem, eager_problem
-from harness.offline.scores import LIVE_POINTS, Scores
+from harness.offline.scores import LIVE_POINTS, Scores, timer
 
 
 def fit_commit(scores: Scores, max_split: float, max_backstop_s: float, points: Sequence[float]) -> Rule:
@@ -42,10 +42,6 @@ def fit_eager(scores: Scores, rule: Rule, max_generations: float, llm_latency: f
     if solution is None:
         return rule
     return Rule(points=points, commit=commit, eager=solution.thresholds, backstop_s=rule.backstop_s)
-
-
-def timer(seconds: float) -> Rule:
-    return Rule(points=(), commit=(), backstop_s=seconds)
 
 
 def _backstops(scores: Scores, max_split: float, longest_s: float) -> Iterator[float]:

@@ -116,6 +116,11 @@ def score_set(
     return Scores.of(points, readings, [each.is_turn_end for each in silences], [*map(length_of, silences)])
 
 
+def timer(seconds: float) -> Rule:
+    """Silence alone, as a rule."""
+    return Rule(points=(), commit=(), backstop_s=seconds)
+
+
 def length_of(silence: Silence) -> float:
     """Seconds until the user resumes; a turn end lasts for ever."""
     return math.inf if silence.is_turn_end or silence.gap_s is None else silence.gap_s

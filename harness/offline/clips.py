@@ -1,0 +1,148 @@
+"""Pipecat's clip benchmark: one verdict at the end of each clip, complete if the score is above 0.5."""
+
+import io
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+import soxr
+
+from analyzers.features import FFT_SIZE, HOP, SAMPLE_RATE, WINDOW_SAMPLES, Floats, LogMelStream, mel20
+from analyzers.network import _ENCODER_INPUTS, _open, shared_network
+from harness.errors import BadInput
+from harness.offline.clip_files import Clip, find_clips
+from harness.offline.options import EvalOptions
+from harness.offline.scores import ModelFiles
+from harness.plan.checks import check_range
+from harness.plan.data import find_model
+from harness.progress import Progress, no_progress
+from harness.running.pool import Task, local_pool
+
+# The score of each classifier by name, and the seconds it took.
+Answers = dict[str, tuple[float, float]]
+Classifier = Callable[[Floats], Answers]
+
+
+@dataclass(frozen=True, slots=True)
+class _Result:
+    is_complete: bool
+    language: str
+    source: str
+    answers: Answers
+
+
+def run_clips(source: str, options: EvalOptions, progress: Progress = no_progress) -> dict[str, Any]:
+    """Score the clips on all cores, a few in memory at a time. Returns what `--json` prints."""
+    if options.scenarios or options.analyzer:
+        raise BadInput("--clips judges one score for each clip; leave out --scenarios and --analyzer")
+    check_range("--limit", options.limit, 1, 10_000_000)
+    check_range("--jobs", options.jobs, 1, 256)
+    clips = find_clips(source, options.limit, progress)
+    label, classify = _classifier(options)
+    with local_pool(options.jobs) as pool:
+        results = list(pool.in_order(Task(partial(_judge, classify, clip), clip.where) for clip in clips))
+    if not results:
+        raise BadInput(f"{source} holds no clips; give another to --clips")
+    return {
+        "clips": source,
+        "model": label,
+        "n_clips": len(results),
+        "classifiers": {name: _report(name, results) for name in results[0].answers},
+    }
+
+
+def clip_features(clip: Clip) -> Floats:
+    """Log-mel of the last 8 s, padded in front as for Pipecat's published figures."""
+    try:
+        with soundfile.SoundFile(io.BytesIO(clip.audio)) as file:
+            rate = file.samplerate
+            file.seek(max(0, file.frames - (WINDOW_SAMPLES // SAMPLE_RATE + 1) * rate))
+            audio = file.read(dtype="float32", always_2d=True).mean(axis=1)
+    except soundfile.LibsndfileError as error:
+        raise BadInput(f"can't decode {clip.where}; store clips as WAV, FLAC, Ogg or MP3") from error
+    audio = soxr.resample(np.nan_to_num(audio), rate, SAMPLE_RATE)[-WINDOW_SAMPLES:]
+    window = np.pad(audio, (WINDOW_SAMPLES - len(audio), 0))
+    stream = LogMelStream()
+    # The last column reaches past the clip's end, where Whisper mirrors the audio.
+    stream.append(np.pad(window, (0, FFT_SIZE // 2 - HOP), "reflect"))
+    return stream.snapshot(0.0, False).log_mel()
+
+
+def _classifier(options: EvalOptions) -> tuple[str, Classifier]:
+    path = Path(options.model or "").expanduser()
+    if path.suffix != ".onnx":
+        model = find_model(options)
+        return model.label, partial(_ask_model, model.paths)
+    if options.precision:
+        raise BadInput("an ONNX file is run as it is; leave out --precision")
+    try:
+        _open_graph(path)
+    except ValueError as error:
+        raise BadInput(str(error)) from error
+    return path.name, partial(_ask_graph, path)
+
+
+def _ask_model(files: ModelFiles, log_mel: Floats) -> Answers:
+    network = shared_network(*files)
+    began = time.perf_counter()
+    p_base, pooled = network.encode(log_mel)
+    answers = {"frozen": (p_base, time.perf_counter() - began)}
+    if files[1]:
+        p_end, _ = network.heads(pooled, mel20(log_mel), np.zeros(3, np.float32))
+        answers["model"] = p_end, time.perf_counter() - began
+    return answers
+
+
+def _open_graph(path: Path) -> Any:
+    return _open(path, 1, _ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
+
+
+_graph_in_worker = cache(_open_graph)
+
+
+def _ask_graph(path: Path, log_mel: Floats) -> Answers:
+    session = _graph_in_worker(path)
+    began = time.perf_counter()
+    probability = session.run(None, {"input_features": log_mel[None]})[0].item()
+    return {"model": (probability, time.perf_counter() - began)}
+
+
+def _judge(classify: Classifier, clip: Clip) -> _Result:
+    return _Result(clip.is_complete, clip.language, clip.source, classify(clip_features(clip)))
+
+
+def _report(name: str, results: Sequence[_Result]) -> dict[str, Any]:
+    took_ms = [result.answers[name][1] * 1000 for result in results]
+    report = _figures(name, results) | {
+        "inference_ms": {"mean": float(np.mean(took_ms)), "p50": float(np.median(took_ms))}
+    }
+    for field in ("language", "source"):
+        slices = defaultdict(list)
+        for result in results:
+            slices[getattr(result, field)].append(result)
+        report[f"by_{field}"] = {value: _figures(name, slices[value]) for value in sorted(slices)}
+    return report
+
+
+def _figures(name: str, results: Sequence[_Result]) -> dict[str, Any]:
+    """Complete is the positive class. As Pipecat reports them, `fpr` and `fnr` are shares of all clips."""
+    said = np.array([result.answers[name][0] > 0.5 for result in results])
+    truth = np.array([result.is_complete for result in results])
+    hits = (said & truth).sum()
+    fractions = {
+        "accuracy": ((said == truth).sum(), len(results)),
+        "precision": (hits, said.sum()),
+        "recall": (hits, truth.sum()),
+        "f1": (2 * hits, said.sum() + truth.sum()),
+        "fpr": (said.sum() - hits, len(results)),
+        "fnr": (truth.sum() - hits, len(results)),
+    }
+    return {"n": len(results)} | {
+        figure: float(count / total) if total else None for figure, (count, total) in fractions.items()
+    }
