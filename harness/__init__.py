@@ -1,1 +1,1 @@
-"""How it is measured: replay, store, score and show."""
+"""How it is measured: replay, store, score and show. The Python API is `harness.api`."""

@@ -75,7 +75,7 @@ class Condition:
         return Window(to_pcm(samples), window.sample_rate, window.offset)
 
     def deliveries(self, silence: Silence, window: Window, frame_ms: float) -> list[tuple[float, bytes]]:
-        """Each frame that arrives and when, from the window's start: normally as its last sample is spoken."""
+        """Each frame that arrives, and when: normally as its last sample is spoken."""
         size = round(frame_ms * window.sample_rate / 1000)
         frames = window.samples[: len(window.samples) // size * size].reshape(-1, size)
         due = np.arange(1, len(frames) + 1) * size / window.sample_rate

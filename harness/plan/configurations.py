@@ -96,7 +96,7 @@ def plan_configurations(
         )
 
     configurations = []
-    for condition, *values in product(conditions, *axes.values()):
+    for condition, values in product(conditions, product(*axes.values())):
         chosen = dict(zip(axes, values, strict=True))
         variant = " ".join(
             f"{setting}={value:g}" for setting, value in chosen.items() if len(axes[setting]) > 1

@@ -99,7 +99,7 @@ def _factory(source: str | Factory) -> Factory:
     from harness.pipeline.turns import Subject
 
     own = [each for each in vars(module).values() if getattr(each, "__module__", None) == module.__name__]
-    classes = [each for each in own if inspect.isclass(each) and issubclass(each, Subject)]
+    classes: list[Factory] = [each for each in own if inspect.isclass(each) and issubclass(each, Subject)]
     candidates = classes or [each for each in own if inspect.isfunction(each) and each.__name__[0] != "_"]
     if len(candidates) != 1:
         raise BadInput(f"name the factory as {where}:NAME, or call it {_FACTORY_NAME}")
