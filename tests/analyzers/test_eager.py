@@ -141,6 +141,15 @@ def test_a_speculation_that_the_llm_withdrew_is_forgotten(eager):
     assert call(eager(COMMITS), script).events == [("eager", 0.5), *plain_stop(1.2)]
 
 
+def test_a_speculation_that_the_llm_withdrew_is_not_cancelled_again(eager):
+    async def script(caller):
+        await caller.turn(0.8)
+        await caller.send(UserTurnResponseCancelFrame())
+        await caller.turn(0.8)
+
+    assert call(eager(COMMITS), script).events == [("eager", 0.5), ("eager", 0.5)]
+
+
 def test_one_turns_words_stay_out_of_the_next(eager):
     async def script(caller):
         await heard_as("hello", "hello")(caller)
