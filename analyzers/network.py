@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from analyzers.errors import AnalyzerError
 from analyzers.features import RECENT_COLUMNS, Floats, LogMelStream, Snapshot, mel20
 
 _ENCODER_INPUTS = ["input_features"]
@@ -88,7 +89,9 @@ def _open(
     try:
         session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no narrower base
-        raise ValueError(f"{path} is not a readable ONNX model; fetch or export it again") from error
+        raise AnalyzerError(f"{path} is not a readable ONNX model; check the path and the file") from error
     if {each.name for each in session.get_inputs()} != set(inputs) or len(session.get_outputs()) < outputs:
-        raise ValueError(f"{path} is not a {kind}: one takes {', '.join(inputs)} and has {outputs} output(s)")
+        raise AnalyzerError(
+            f"{path} is not a {kind}: one takes {', '.join(inputs)} and has {outputs} output(s)"
+        )
     return session

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from analyzers.errors import AnalyzerError, first_problem
+from analyzers.errors import AnalyzerError
 from analyzers.stream import SILENCE_GRID
 
 NEVER = 1.01
@@ -103,8 +103,16 @@ def read_stored(kind: type[Stored], path: Path, what: str) -> Stored:
     try:
         return kind.model_validate_json(path.read_text(encoding="utf-8-sig"))
     except ValidationError as error:
-        problem = first_problem(error)
+        problem = _first_problem(error)
         fix = "upgrade turn-replay" if problem.startswith("format: Input") else "mend it or make it again"
         raise AnalyzerError(f"{path} is not a usable {what} ({problem}); {fix}") from error
     except (OSError, UnicodeDecodeError) as error:
         raise AnalyzerError(f"can't read the {what} {path} ({error}); check the path and the file") from error
+
+
+def _first_problem(error: ValidationError) -> str:
+    """One line from pydantic's many."""
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"]))
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{where}: {message}" if where else message

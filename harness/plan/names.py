@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from analyzers.models import Model, load_rule_file
-from analyzers.network import _ENCODER_INPUTS, _open
+from analyzers.models import BUILT_IN, Model, load_rule_file
+from analyzers.network import _ENCODER_INPUTS, _open, shared_network
 from analyzers.rules import MAX_BACKSTOP_S, Rule
 from harness.errors import BadInput
 from harness.plan.checks import parse_number
@@ -97,6 +97,9 @@ def _smart_turn(name: str, options: AnalyzerOptions) -> SmartTurn:
 
 
 def _streaming(name: str, rule: Rule, model: Model, options: AnalyzerOptions) -> Streaming:
+    if model.name not in BUILT_IN:
+        # A damaged file is then bad input, found before any run is opened.
+        shared_network(*model.paths)
     rule = rule.model_copy(update={"backstop_s": options.backstop or rule.backstop_s})
     return Streaming(name, model, rule, options.cadence)
 
