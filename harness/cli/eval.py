@@ -35,10 +35,8 @@ def eval(
             from harness.offline.clips import run_clips
             from harness.reports.clips_report import clips_report
 
-            found, report = (
-                run_clips(clips[0] if clips else PIPECAT_TEST_SET, options, progress),
-                clips_report,
-            )
+            source = clips[0] if clips else PIPECAT_TEST_SET
+            found, report = run_clips(source, options, progress), clips_report
     if json:
         output.show_json(found)
     else:

@@ -45,9 +45,7 @@ def _local_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     # Hidden files include the ._ companions that macOS leaves in copied folders.
-    files = sorted(
-        file for file in path.rglob("*.parquet") if file.is_file() and not file.name.startswith(".")
-    )
+    files = sorted(file for file in path.rglob("[!.]*.parquet") if file.is_file())
     if not files:
         raise BadInput(f"no parquet file at {path}; give --clips a file, a folder or {_HUB_PREFIX}OWNER/NAME")
     return files

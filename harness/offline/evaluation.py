@@ -59,7 +59,7 @@ def _model_and_rules(options: EvalOptions) -> tuple[Model, dict[str, Rule]]:
     """A rule file brings its own model, unless another is named."""
     asked = AnalyzerOptions(model=options.model, precision=options.precision)
     models: list[Model] = []
-    rules = {}
+    rules: dict[str, Rule] = {}
     for name in [*(options.analyzer or _every_table(find_model(options))), SILENCE_ONLY]:
         match detector := find_detector(name.strip(), asked):
             case Streaming(model=model, rule=rule):

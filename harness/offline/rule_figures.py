@@ -53,7 +53,5 @@ def _mean(flags: Flags) -> float | None:
 def _spread(times: Numbers) -> dict[str, float | None]:
     if not len(times):
         return dict.fromkeys([*PERCENTILES, "mean"])
-    figures = {name: np.quantile(times, share) for name, share in PERCENTILES.items()} | {
-        "mean": times.mean()
-    }
-    return {name: round(float(value), 4) for name, value in figures.items()}
+    figures = {name: np.quantile(times, share) for name, share in PERCENTILES.items()}
+    return {name: round(float(value), 4) for name, value in (figures | {"mean": times.mean()}).items()}

@@ -116,9 +116,7 @@ def _precision_change(found: Evaluation) -> Iterator[Group]:
             ["Mean score change", f"{change['mean_score_change']:.4f}"],
             ["Largest score change", f"{change['max_score_change']:.4f}"],
             ["Windows flipped at 0.5", f"{change['flipped_at_half']}/{windows}"],
-            *(
-                [f"Silences changed, {name}", f"{n}/{silences}"]
-                for name, n in change["silences_changed"].items()
-            ),
+            ["Silences decided differently"],
+            *([f" {name}", f"{count}/{silences}"] for name, count in change["silences_changed"].items()),
         ]
         yield grid("Against the model's default encoder", ["", found["model"]], rows)
