@@ -8,6 +8,7 @@ from pathlib import Path
 from analyzers.rules import read_stored
 from harness.errors import BadInput
 from harness.events import Event
+from harness.plan.checks import check_range
 from harness.scoring.outcomes import Outcome, score_silence
 from harness.store.event_file import read_whole_silences
 from harness.store.records import EVENTS_FILE, PACED_FILE, RUN_FILE, RunRecord
@@ -15,11 +16,15 @@ from harness.store.records import EVENTS_FILE, PACED_FILE, RUN_FILE, RunRecord
 
 @dataclass(frozen=True)
 class Run:
-    """A run folder, scored at an LLM latency that need not be the one it ran with."""
+    """A run folder, scored at an LLM latency that need not be the one it ran with.
+
+    `only` narrows it to the silences with those ids, in that order.
+    """
 
     folder: Path
     record: RunRecord
     llm_latency: float
+    only: tuple[str, ...] | None = None
 
     @property
     def name(self) -> str:
@@ -27,12 +32,17 @@ class Run:
 
     def logs(self, file: str = EVENTS_FILE) -> Iterator[list[Event]]:
         """Each silence's events, in the order they were saved."""
-        return (events for events, _ in read_whole_silences(self.folder / file))
+        kept = None if self.only is None else set(self.only)
+        logs = (events for events, _ in read_whole_silences(self.folder / file))
+        return (events for events in logs if kept is None or events[0]["id"] in kept)
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
         """In manifest order."""
         outcomes = self._score(EVENTS_FILE)
+        if self.only is not None:
+            by_id = {outcome.id: outcome for outcome in outcomes}
+            return [by_id[id] for id in self.only]
         if [outcome.index for outcome in outcomes] != list(range(self.record.scenarios.silences)):
             raise BadInput(
                 f"{self.folder} holds {len(outcomes)} of its {self.record.scenarios.silences} silences; "
@@ -60,4 +70,11 @@ def load_run(folder: str | Path, llm_latency: float | None = None) -> Run:
     record = read_stored(RunRecord, folder / RUN_FILE, "run record")
     if record.status != "complete":
         raise BadInput(f"{folder} did not finish ({record.status}); run its command again to resume it")
-    return Run(folder, record, record.settings["llm_latency"] if llm_latency is None else llm_latency)
+    check_range("--llm-latency", llm_latency, 0, 30)
+    ran_with = record.settings["llm_latency"]
+    if llm_latency not in (None, ran_with) and record.settings.get("pipeline") == "agent":
+        raise BadInput(
+            f"{folder} observed its responses in the agent pipeline, at {ran_with:g} s of LLM latency, so it "
+            f"can't be scored at another; replay it with --llm-latency {llm_latency:g}"
+        )
+    return Run(folder, record, ran_with if llm_latency is None else llm_latency)

@@ -1,0 +1,1 @@
+"""Runs side by side: differences and their intervals, slices, trade-offs and limits."""
