@@ -37,7 +37,8 @@ _FRAME_EVENTS: dict[type[Frame], str] = {
 class TurnRecorder(FrameProcessor):
     """Follows the processor that runs `strategies`, in which the VAD starts turns and the subject stops them.
 
-    It logs the VAD's edges, each score, `eager`, `cancel` and `commit`. The user's audio stops here.
+    It logs the VAD's edges, each score, `eager`, `cancel`, `commit` and a remote analyzer's failures.
+    The user's audio stops here.
     """
 
     def __init__(self, subject: Subject, log: EventLog, *, wait_for_transcript: bool = False) -> None:
@@ -50,6 +51,8 @@ class TurnRecorder(FrameProcessor):
             subject.on_decision = self._log_decision
         else:
             stop.add_event_handler("on_push_frame", self._log_metrics)
+        if hasattr(subject, "on_failure"):
+            subject.on_failure = lambda reason: log.add("server_failure", reason=reason)
         # Only the strategy's own events tell a speculation, and its confirmation, from an ordinary turn.
         stop.add_event_handler("on_user_turn_inference_triggered", lambda *_: log.add("eager"))
         stop.add_event_handler("on_user_turn_speculation_cancelled", lambda *_: log.add("cancel"))

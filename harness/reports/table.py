@@ -67,6 +67,7 @@ SECTIONS: dict[str, list[Row]] = {
         _count("Closed early", "ended_by.complete.closed_early"),
         _count("Never ended", "ended_by.complete.never_ended"),
     ],
+    "Server": [_count("Failed requests", "server_failures")],
     "Cost, paced": [
         _number("Core share", "core_share", "{:.1%}"),
         _number("RSS, MB", "rss_mb", "{:.0f}"),

@@ -50,6 +50,7 @@ def measure(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "ended_by": {"complete": _endings(ends), "incomplete": _endings(pauses)},
         "premature_stops": sum(outcome.premature for outcome in outcomes),
         "stale_decisions": sum(outcome.stale for outcome in outcomes),
+        "server_failures": sum(outcome.server_failures for outcome in outcomes),
         "late_ms_p99": max(lateness, default=None),
         "counts": counts,
         "intervals": intervals,

@@ -36,6 +36,7 @@ class Outcome:
         premature: Turn stops before this silence, in the audio that leads up to it.
         stale: Decisions made on an earlier window than their own.
         late_ms: On the real clock, the 99th percentile of frame lateness.
+        server_failures: Requests that a remote analyzer's server did not answer in time, or at all.
     """
 
     id: str
@@ -58,6 +59,7 @@ class Outcome:
     premature: int
     stale: int
     late_ms: float | None
+    server_failures: int = 0
 
     @property
     def is_turn_end(self) -> bool:
@@ -111,6 +113,7 @@ def score_silence(events: list[Event], llm_latency: float, miss_s: float) -> Out
         premature=len(_named(before_commit, "commit")),
         stale=sum(score.get("stale", False) for score in _named(happened, "score")),
         late_ms=happened[-1].get("late_ms_p99"),
+        server_failures=len(_named(happened, "server_failure")),
     )
 
 
