@@ -1,13 +1,15 @@
 """Labelled clips in the parquet layout of Pipecat's smart-turn-data, from disk or from Hugging Face."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from analyzers.files import cache_dir
-from harness.errors import BadInput, RunFailed
+from analyzers.hub import HubFile, NotFetched, hub_host
+from harness.errors import BadInput
 from harness.extras import require
 from harness.progress import Progress
 
@@ -53,29 +55,25 @@ def _local_files(path: Path) -> list[Path]:
 
 def _hub_files(data_set: str) -> Iterator[Path]:
     """Each file is downloaded only when it is reached, so that a limit stops early."""
-    from huggingface_hub import hf_hub_download, list_repo_files
+    from huggingface_hub import HfApi
 
     try:
-        names = sorted(
-            name for name in list_repo_files(data_set, repo_type="dataset") if name.endswith(".parquet")
-        )
-        for name in names:
-            yield Path(hf_hub_download(data_set, name, repo_type="dataset", cache_dir=cache_dir() / "clips"))
+        # Asked once, where `list_repo_files` would retry for half a minute.
+        listed = HfApi(os.environ.get("HF_ENDPOINT")).dataset_info(data_set, timeout=10).siblings
     except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
-        raise RunFailed(
-            f"can't get the data set {data_set} ({type(error).__name__}); "
-            "check its name, the network and HF_ENDPOINT, or give --clips a local file"
+        raise NotFetched(
+            f"can't list the data set {data_set!r} on {hub_host()} ({type(error).__name__}); "
+            "check its name and the connection, or give --clips a local file"
         ) from error
+    names = sorted(file.rfilename for file in listed or () if file.rfilename.endswith(".parquet"))
+    return (HubFile(data_set, name, "dataset").get() for name in names)
 
 
 def _open(path: Path) -> Any:
-    import pyarrow
     import pyarrow.parquet
 
-    try:
+    with _blamed_on(path):
         file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise BadInput(f"{path} is not a readable parquet file; copy or download it again") from error
     if missing := [name for name in _REQUIRED if name not in file.schema_arrow.names]:
         raise BadInput(f"{path} has no {' or '.join(missing)} column; clips need {' and '.join(_REQUIRED)}")
     return file
@@ -84,9 +82,7 @@ def _open(path: Path) -> Any:
 def _read(path: Path, progress: Progress) -> Iterator[Clip]:
     file = _open(path)
     advance = progress(f"Clips of {path.name}", file.metadata.num_rows)
-    columns = [name for name in _REQUIRED + _OPTIONAL if name in file.schema_arrow.names]
-    rows = (row for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns) for row in batch.to_pylist())
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(_rows(file, path), 1):
         where = f"row {number} of {path.name}"
         audio = row["audio"].get("bytes") if isinstance(row["audio"], dict) else row["audio"]
         if not isinstance(audio, bytes):
@@ -96,6 +92,23 @@ def _read(path: Path, progress: Progress) -> Iterator[Clip]:
         language, source = (str(row.get(name) or "unknown") for name in _OPTIONAL)
         advance()
         yield Clip(where, audio, bool(row["endpoint_bool"]), language, source)
+
+
+def _rows(file: Any, path: Path) -> Iterator[dict[str, Any]]:
+    columns = [name for name in _REQUIRED + _OPTIONAL if name in file.schema_arrow.names]
+    with file, _blamed_on(path):
+        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
+            yield from batch.to_pylist()
+
+
+@contextmanager
+def _blamed_on(path: Path) -> Iterator[None]:
+    import pyarrow
+
+    try:
+        yield
+    except (pyarrow.ArrowException, OSError) as error:
+        raise BadInput(f"{path} is not a readable parquet file; copy or download it again") from error
 
 
 def _limited(clips: Iterator[Clip], limit: int) -> Iterator[Clip]:
