@@ -1,0 +1,1 @@
+"""`replay import`: from recordings and labels to a manifest."""

@@ -1,0 +1,1 @@
+"""Reading recordings and other tools' labels into conversations for the labeller."""

@@ -1,0 +1,1 @@
+"""Labelling silences by what happened next, and finding the speech that the labels rest on."""

@@ -1,0 +1,56 @@
+"""Telling a speaker's own voice from other voices that leak into the same channel."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from scenarios.labelling.regions import SPEECH_PROBABILITY
+from scenarios.labelling.silero import Frames
+from scenarios.labelling.speech import Span, Timeline
+
+_SLACK_S = 0.3
+_LEAK_DB = 10
+# In frames: about 0.1 s bridges the soft sounds of a word, and an echo may come 0.4 s late.
+_SYLLABLE, _ECHO = 3, 13
+
+
+def gate_by_transcript(regions: Iterable[Span], utterances: Iterable[Span]) -> list[Span]:
+    """The regions that touch something the speaker is known to have said."""
+    own = Timeline(utterances)
+    return [region for region in regions if own.overlaps(region.start - _SLACK_S, region.end + _SLACK_S)]
+
+
+def gate_by_level(frames: Frames) -> NDArray[np.float32]:
+    """Probabilities, zeroed where a channel is faint while another holds speech.
+
+    Each channel is measured against its own speaker's level, so a quiet line is not taken for a leak.
+    """
+    speech = frames.probability >= SPEECH_PROBABILITY
+    if not speech.any():
+        return frames.probability
+    voiced_db = np.where(speech, frames.level_db, -np.inf)
+    own_db = np.array([[_speaking_level(voiced_db, channel)] for channel in range(len(speech))], np.float32)
+    near = _loudest(frames.level_db - own_db, _SYLLABLE, _SYLLABLE)
+    far = _loudest(voiced_db - own_db, _SYLLABLE + _ECHO, _SYLLABLE)
+    leaks = [near[channel] < _of_others(far, channel) - _LEAK_DB for channel in range(len(speech))]
+    return np.where(leaks, np.float32(0), frames.probability)
+
+
+def _speaking_level(voiced_db: NDArray[np.float32], channel: int) -> float:
+    """Taken where the channel is the loudest, since leaks may fill more of it than its own speaker does."""
+    own = voiced_db[channel]
+    for frames in (own > _of_others(voiced_db, channel), np.isfinite(own)):
+        if frames.any():
+            return float(np.percentile(own[frames], 90))
+    return 0.0
+
+
+def _of_others(levels: NDArray[np.float32], channel: int) -> NDArray[np.float32]:
+    return np.delete(levels, channel, axis=0).max(axis=0)
+
+
+def _loudest(levels: NDArray[np.float32], before: int, after: int) -> NDArray[np.float32]:
+    padded = np.pad(levels, ((0, 0), (before, after)), mode="edge")
+    return sliding_window_view(padded, before + after + 1, axis=1).max(axis=2)

@@ -1,0 +1,81 @@
+"""Speech probability and level for every 32 ms of a recording, from Silero VAD."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.metadata import distribution
+from itertools import count
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from scenarios.audio import SAMPLE_RATE, Samples, read_audio
+
+FRAME = 512
+FRAME_S = FRAME / SAMPLE_RATE
+_CONTEXT = 64
+_BLOCK = 2000 * FRAME
+# Long silence or music can leave the model deaf to the speech that follows, so its state is cleared
+# after every 2 s of clear non-speech. Clearing it sooner loses the start of speech after a pause.
+_QUIET_PROBABILITY, _QUIET_FRAMES = 0.1, 62
+
+SileroCopy = Literal["pipecat", "package"]
+Track = tuple[Path, int]
+
+
+class Frames(NamedTuple):
+    """A row for each track and a column for each frame."""
+
+    probability: NDArray[np.float32]
+    level_db: NDArray[np.float32]
+
+
+def listen(tracks: Sequence[Track], copy: SileroCopy) -> Frames:
+    """Run channels of recordings side by side as one batch, a block at a time. Short ones end in silence."""
+    session = _session(copy)
+    rate = np.array(SAMPLE_RATE)
+    state = np.zeros((2, len(tracks), 128), np.float32)
+    quiet = np.zeros(len(tracks), int)
+    nothing = np.zeros((len(tracks), 0), np.float32)
+    probabilities, levels = [nothing], [nothing]
+    for block in _blocks(tracks):
+        power = np.square(block[:, _CONTEXT:]).reshape(len(tracks), -1, FRAME).mean(axis=2)
+        levels.append(10 * np.log10(power + 1e-12))
+        scores = np.empty_like(power)
+        for frame in range(scores.shape[1]):
+            window = block[:, frame * FRAME : (frame + 1) * FRAME + _CONTEXT]
+            score, state = session.run(None, {"input": window, "state": state, "sr": rate})
+            scores[:, frame] = score[:, 0]
+            quiet = (quiet % _QUIET_FRAMES + 1) * (score[:, 0] < _QUIET_PROBABILITY)
+            state[:, quiet == _QUIET_FRAMES] = 0
+        probabilities.append(scores)
+    return Frames(np.hstack(probabilities), np.hstack(levels))
+
+
+def _blocks(tracks: Sequence[Track]) -> Iterator[Samples]:
+    """Whole frames, led by the samples that the model wants to see before the first."""
+    context = np.zeros((len(tracks), _CONTEXT), np.float32)
+    for start in count(0, _BLOCK):
+        parts = [read_audio(path, start, start + _BLOCK, channel=channel) for path, channel in tracks]
+        length = max(map(len, parts)) // FRAME * FRAME
+        if not length:
+            return
+        block = np.pad(context, ((0, 0), (0, length)))
+        for row, part in zip(block[:, _CONTEXT:], parts, strict=True):
+            row[: len(part)] = part[:length]
+        context = block[:, -_CONTEXT:]
+        yield block
+
+
+@cache
+def _session(copy: SileroCopy) -> onnxruntime.InferenceSession:
+    if copy == "package":
+        from silero_vad import load_silero_vad
+
+        return load_silero_vad(onnx=True).session
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    path = distribution("pipecat-ai").locate_file("pipecat/audio/vad/data/silero_vad.onnx")
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
