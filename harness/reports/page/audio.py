@@ -1,0 +1,92 @@
+"""The audio that a page embeds: what each run heard, as small MP3 clips."""
+
+import base64
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice, product
+
+import numpy as np
+import soundfile
+
+from harness.errors import BadInput
+from harness.plan.data import find_set
+from harness.progress import Progress
+from harness.reports.timeline import LEAD_IN_S
+from harness.store.runs import Run
+from scenarios.conditions import parse_condition
+from scenarios.sets import BUNDLED_SETS
+from scenarios.silence import Silence
+
+MAX_CLIPS = 200
+# About 24 kbit/s at 16 kHz.
+_COMPRESSION = 0.89
+
+# A condition, the seconds of audio after the end of speech, and the frame length.
+Hearing = tuple[str, float, float]
+
+
+def hearing_of(run: Run) -> Hearing:
+    settings = run.record.settings
+    return settings["condition"], settings["after_s"], settings["frame_ms"]
+
+
+def choose_recordings(
+    runs: Sequence[Run], wanted: bool | None, scenarios: str | None, say: Callable[[str], None]
+) -> dict[str, Silence]:
+    """The silences whose audio may be embedded, by id. Unasked, only a bundled set's."""
+    recorded = runs[0].record.scenarios
+    is_bundled = recorded.name in BUNDLED_SETS
+    if scenarios and not wanted:
+        raise BadInput("--scenarios only finds the audio to embed; add --audio, or leave it out")
+    if wanted is False or not (wanted or is_bundled):
+        return {}
+    if not (scenarios or is_bundled):
+        raise BadInput(f"a run doesn't record where its audio is; add --scenarios to find {recorded.name}")
+    name = scenarios or recorded.name
+    # A run that used --limit took the same silences that this limit takes.
+    found = find_set(name, recorded.silences)
+    if found.fingerprint() == recorded.hash:
+        return {silence.id: silence for silence in found.silences}
+    mismatch = f"the labels or audio of {name} are not those that {runs[0].name} replayed"
+    if wanted:
+        raise BadInput(f"{mismatch}; give --scenarios the manifest it ran on, or replay again")
+    say(f"warning: {mismatch}, so the page has no audio")
+    return {}
+
+
+def encode_clips(
+    silences: Sequence[Silence], hearings: Sequence[Hearing], progress: Progress
+) -> dict[str, list[dict]]:
+    """For as many of the first silences as `MAX_CLIPS` allows, a clip for each hearing."""
+    chosen = list(islice(product(silences, hearings), MAX_CLIPS // len(hearings) * len(hearings)))
+    advance = progress("Encoding audio", len(chosen))
+    clips: dict[str, list[dict]] = {}
+    for silence, hearing in chosen:
+        clips.setdefault(silence.id, []).append(_clip(silence, *hearing))
+        advance()
+    return clips
+
+
+def _clip(silence: Silence, condition_name: str, after_s: float, frame_ms: float) -> dict:
+    # A stall delays frames and loses none, so it leaves the sound as it was.
+    condition = replace(parse_condition(condition_name), stall=None)
+    window = condition.window(silence, after_s)
+    heard = np.zeros_like(window.samples)
+    for due, frame in condition.deliveries(silence, window, frame_ms):
+        end = round(due * window.sample_rate)
+        heard[end - len(frame) // 2 : end] = np.frombuffer(frame, np.int16)
+    first = max(0, window.offset - round(LEAD_IN_S * window.sample_rate))
+    mp3 = io.BytesIO()
+    soundfile.write(
+        mp3,
+        heard[first:],
+        window.sample_rate,
+        format="MP3",
+        compression_level=_COMPRESSION,
+        bitrate_mode="AVERAGE",
+    )
+    return {
+        "start": (first - window.offset) / window.sample_rate,
+        "url": f"data:audio/mpeg;base64,{base64.b64encode(mp3.getvalue()).decode()}",
+    }

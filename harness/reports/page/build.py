@@ -1,0 +1,131 @@
+"""Puts the page together: words, table, charts, silences and scripts, in one file."""
+
+import base64
+import gzip
+import json
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from harness.comparing.differences import differences
+from harness.events import PEAK_STEP_S, Event
+from harness.progress import Progress, no_progress
+from harness.reports.page import charts
+from harness.reports.page.audio import MAX_CLIPS, encode_clips, hearing_of
+from harness.reports.page.silences import contrasts, describe_silence, worst_first
+from harness.reports.page.timer_curve import TimerPoint, timer_curve
+from harness.reports.page.verdict import Challenger, extremes, has_both_labels, headline
+from harness.reports.summary import Summary, summarise
+from harness.reports.table import SECTIONS, _is_shown, describe_runs
+from harness.reports.warnings import timing_warnings
+from harness.store.runs import Run
+from scenarios.silence import Silence
+
+_COSTS = {
+    "core_share": ("Share of one core", "{:.1%}"),
+    "rss_added_mb": ("Memory added", "{:.0f} MB"),
+    "frame_ms_p99": ("Time on a frame, p99", "{:.2f} ms"),
+    "generation_rate": ("Pauses that cost an LLM call", "{:.0%}"),
+}
+
+
+def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Progress = no_progress) -> str:
+    """`runs` come from `load_runs`. Audio is embedded for silences that are in `recordings`."""
+    baseline, *others = runs
+    summaries = [summarise(run) for run in runs]
+    logs = [_logs_in_order(run) for run in runs]
+    timers = timer_curve(baseline, logs[0])
+    challengers = [
+        Challenger(summary, summaries[0], differences(baseline, run))
+        for run, summary in zip(others, summaries[1:], strict=True)
+    ]
+    contrasted = [contrasts(baseline, run) for run in others]
+    listing = _listing(runs, logs)
+    listing["views"] |= {
+        f"{run}-{view}": contrast.positions
+        for run, found in enumerate(contrasted)
+        for view, contrast in enumerate(found)
+    }
+    worst = [baseline.outcomes[position].id for position in listing["worstFirst"]]
+    hearings = list(dict.fromkeys(map(hearing_of, runs)))
+    clips = encode_clips([recordings[id] for id in worst], hearings, progress) if recordings else {}
+    figures = _figures(runs, summaries, logs, timers)
+
+    assets = PackageLoader("harness.reports.page", "assets")
+    environment = Environment(loader=assets, autoescape=True, undefined=StrictUndefined)
+    return environment.get_template("page.html").render(
+        version=version("turn-replay"),
+        plotly=get_plotlyjs(),
+        asset=lambda name: assets.get_source(environment, name)[0],
+        colour_of=charts.colour_of,
+        runs=summaries,
+        headline=headline(summaries[0], challengers),
+        extremes=extremes(summaries),
+        facts=list(describe_runs(summaries)),
+        warnings=[warning for summary in summaries for warning in timing_warnings(summary)],
+        challengers=challengers,
+        contrasts=contrasted,
+        timers=timers,
+        hears_as_baseline=[_hears_alike(run, baseline) for run in others],
+        rows={title: [row for row in rows if _is_shown(row, summaries)] for title, rows in SECTIONS.items()},
+        costs=_COSTS,
+        machines=dict.fromkeys(run.record.machine["cpu"] for run in runs),
+        figures=figures,
+        scorers=[at for at in range(len(runs)) if f"scores-{at}" in figures],
+        listing=base64.b64encode(gzip.compress(json.dumps(listing).encode(), 6, mtime=0)).decode(),
+        clips=list(clips.items()),
+        max_clips=MAX_CLIPS,
+        total=len(worst),
+    )
+
+
+def _logs_in_order(run: Run) -> list[list[Event]]:
+    logs = {log[0]["id"]: log for log in run.logs()}
+    return [logs[outcome.id] for outcome in run.outcomes]
+
+
+def _hears_alike(run: Run, baseline: Run) -> bool:
+    """Whether the baseline's timer curve holds for this run too."""
+    one, other = (
+        (hearing_of(each), each.record.settings["vad"], each.llm_latency) for each in (run, baseline)
+    )
+    return one == other
+
+
+def _listing(runs: Sequence[Run], logs: list[list[list[Event]]]) -> dict[str, Any]:
+    heard = [hearing_of(run) for run in runs]
+    hearings = list(dict.fromkeys(heard))
+    hearers = [heard.index(hearing) for hearing in hearings]
+    outcomes = list(zip(*(run.outcomes for run in runs), strict=True))
+    return {
+        "peakStep": PEAK_STEP_S,
+        "hearings": [condition for condition, *_ in hearings],
+        "runs": [
+            {"name": run.name, "colour": charts.colour_of(at), "hearing": hearings.index(heard[at])}
+            for at, run in enumerate(runs)
+        ],
+        "silences": [
+            describe_silence(*each, hearers) for each in zip(outcomes, zip(*logs, strict=True), strict=True)
+        ],
+        "worstFirst": worst_first(runs),
+        "views": {
+            label: [at for at, outcome in enumerate(runs[0].outcomes) if outcome.label == label]
+            for label in ("complete", "incomplete")
+        },
+    }
+
+
+def _figures(
+    runs: Sequence[Run], summaries: list[Summary], logs: list[list[list[Event]]], timers: list[TimerPoint]
+) -> dict[str, Any]:
+    """By name. A chart with nothing to show is left out."""
+    figures = {
+        "trade-off": charts.trade_off(summaries, timers) if has_both_labels(summaries[0]) else None,
+        "responses": charts.response_times(runs) if summaries[0]["n_complete"] else None,
+        **{f"scores-{at}": charts.scores_by_silence(run, logs[at]) for at, run in enumerate(runs)},
+        **{metric: charts.cost(summaries, metric, *shown) for metric, shown in _COSTS.items()},
+    }
+    return {name: figure.to_dict() for name, figure in figures.items() if figure is not None}

@@ -1,0 +1,177 @@
+"""The page's charts, as Plotly figures."""
+
+import html
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from harness.events import Event
+from harness.reports.page.timer_curve import TimerPoint
+from harness.reports.summary import Summary
+from harness.reports.timeline import own_scores
+from harness.store.runs import Run
+
+# The baseline's grey, then colours that stay apart for colour-blind readers.
+_COLOURS = ("#4b5563", "#c98a00", "#009e73", "#b0589a", "#0b62c4", "#d55e00", "#3aa0d8", "#7a5c2e")
+_SYMBOLS = ("square", "triangle-up", "diamond", "hexagon", "circle", "star", "cross")
+_LABELLED_TIMERS_S = (0.2, 0.5, 1.0, 1.5, 2.0, 3.0)
+_INK, _FAINT, _GRID = "#1c2330", "#667085", "#e9ecf1"
+
+
+def colour_of(position: int) -> str:
+    return _COLOURS[position % len(_COLOURS)]
+
+
+def trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figure:
+    figure = _figure("Pauses split", "Mean response, s")
+    figure.add_scatter(
+        name="plain timers",
+        x=[point.split_rate for point in timers],
+        y=[point.response_s for point in timers],
+        text=[f"{point.seconds:g} s" if point.seconds in _LABELLED_TIMERS_S else "" for point in timers],
+        customdata=[point.seconds for point in timers],
+        mode="lines+text",
+        textposition="top right",
+        textfont={"color": _FAINT, "size": 11},
+        line={"color": "#98a2b3", "dash": "dot"},
+        hovertemplate="A %{customdata} s timer: %{x:.0%} split, %{y:.2f} s<extra></extra>",
+        legendrank=2000,
+    )
+    for position, run in enumerate(runs):
+        splits, response, colour = run["split_rate"], run["response_s"]["mean"], colour_of(position)
+        figure.add_scatter(
+            name=_literal(run["name"]),
+            x=[splits],
+            y=[response],
+            mode="markers",
+            marker={"color": colour, "size": 13, "symbol": _SYMBOLS[position % len(_SYMBOLS)]},
+            error_x=_error_bar(splits, run["intervals"]["split_rate"], colour),
+            error_y=_error_bar(response, run["intervals"]["response_s"]["mean"], colour),
+            hovertemplate="%{x:.0%} split, %{y:.2f} s",
+        )
+    return figure.update_xaxes(tickformat=".0%", rangemode="tozero")
+
+
+def response_times(runs: Sequence[Run]) -> go.Figure:
+    figure = _figure("Seconds after the end of speech", "Turn ends answered")
+    for position, run in enumerate(runs):
+        waits = [round(outcome.wait_s, 2) for outcome in run.outcomes if outcome.is_turn_end]
+        times, counts = np.unique(waits, return_counts=True)
+        figure.add_scatter(
+            name=_literal(run.name),
+            x=[times[0].item(), *times.tolist()],
+            y=[0, *(counts.cumsum() / len(waits)).round(4).tolist()],
+            mode="lines",
+            line={"color": colour_of(position), "shape": "hv", "width": 2},
+            hovertemplate="%{y:.0%} within %{x:.2f} s",
+        )
+    return figure.update_xaxes(rangemode="tozero").update_yaxes(tickformat=".0%")
+
+
+def scores_by_silence(run: Run, logs: Sequence[list[Event]]) -> go.Figure | None:
+    """None for an analyzer that gives no scores."""
+    scores: dict[tuple[bool, float], list[float]] = defaultdict(list)
+    thresholds: dict[str, dict[float, float]] = {"threshold": {}, "eager_threshold": {}}
+    for outcome, log in zip(run.outcomes, logs, strict=True):
+        for score in own_scores(outcome, log):
+            tau = score.get("tau") or _silence_before(score, log)
+            scores[outcome.is_turn_end, tau].append(score["p"])
+            for name, values in thresholds.items():
+                if score.get(name) is not None and score[name] <= 1:
+                    values[tau] = score[name]
+    if not scores:
+        return None
+
+    figure = _figure("Silence so far, by the VAD", "Score")
+    for name, is_end, colour in (("turn ends", True, "#0b62c4"), ("pauses", False, "#d55e00")):
+        taus = sorted(tau for label, tau in scores if label == is_end)
+        spreads = [np.percentile(scores[is_end, tau], [5, 25, 50, 75, 95]).round(3).tolist() for tau in taus]
+        parts = zip(
+            ("lowerfence", "q1", "median", "q3", "upperfence"), zip(*spreads, strict=True), strict=False
+        )
+        figure.add_box(
+            name=name, x=[str(tau) for tau in taus], marker_color=colour, line_width=1.5, **dict(parts)
+        )
+    for name, key, symbol in (
+        ("commit from", "threshold", "diamond"),
+        ("eager from", "eager_threshold", "circle-open"),
+    ):
+        if values := thresholds[key]:
+            marker = {"symbol": symbol, "size": 10, "color": _INK}
+            figure.add_scatter(
+                name=name, x=list(map(str, values)), y=list(values.values()), mode="markers", marker=marker
+            )
+    taus = sorted({tau for _, tau in scores})
+    counts = [
+        f"{tau:g} s<br>{len(scores[True, tau])} ends<br>{len(scores[False, tau])} pauses" for tau in taus
+    ]
+    order = list(map(str, taus))
+    figure.update_xaxes(type="category", categoryarray=order, tickvals=order, ticktext=counts, showgrid=False)
+    return figure.update_yaxes(range=[-0.04, 1.06]).update_layout(boxmode="group")
+
+
+def cost(runs: Sequence[Summary], metric: str, title: str, form: str) -> go.Figure | None:
+    """None where no run measured it."""
+    values = [run[metric] for run in runs]
+    if all(value is None for value in values):
+        return None
+    figure = _figure(title, "")
+    figure.add_bar(
+        x=values,
+        y=list(range(len(runs))),
+        text=["" if value is None else form.format(value) for value in values],
+        orientation="h",
+        marker_color=[colour_of(position) for position in range(len(runs))],
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
+    names = [_literal(run["name"]) for run in runs]
+    figure.update_yaxes(
+        tickvals=list(range(len(runs))), ticktext=names, autorange="reversed", showgrid=False, ticksuffix=" "
+    )
+    figure.update_xaxes(showticklabels=False, showgrid=False, side="top")
+    return figure.update_layout(height=50 + 28 * len(runs), showlegend=False, margin={"r": 48, "b": 4})
+
+
+def _silence_before(score: Event, log: list[Event]) -> float:
+    """For an analyzer that doesn't say: the time since the VAD's end of speech, down to a tenth of a second."""
+    stops = [event for event in log if event["event"] == "vad_stop" and event["at"] <= score["at"]]
+    began = stops[-1]["at"] - stops[-1]["stop_secs"] if stops else 0
+    return math.floor(round((score["at"] - began) * 10, 2)) / 10
+
+
+def _literal(name: str) -> str:
+    """Plotly reads tags in labels."""
+    return html.escape(name, quote=False)
+
+
+def _error_bar(value: float, interval: Sequence[float] | None, colour: str) -> dict[str, Any]:
+    low, high = interval or (value, value)
+    return {
+        "array": [high - value],
+        "arrayminus": [value - low],
+        "color": f"rgba{(*bytes.fromhex(colour[1:]), 0.35)}",
+        "width": 0,
+    }
+
+
+def _figure(x_title: str, y_title: str) -> go.Figure:
+    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "fixedrange": True}
+    return go.Figure(
+        layout={
+            "template": "none",
+            "height": 380,
+            "font": {"family": "system-ui, sans-serif", "size": 13, "color": _INK},
+            "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
+            "xaxis": axis | {"title": {"text": x_title, "standoff": 8, "font_size": 13}},
+            "yaxis": axis | {"title": {"text": y_title, "standoff": 8, "font_size": 13}},
+            "showlegend": True,
+            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "font_size": 12},
+            "hoverlabel": {"namelength": -1},
+        }
+    )

@@ -1,0 +1,49 @@
+"""What a plain silence timer of each length would have done, from a run's labels and VAD edges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.events import Event
+from harness.scoring.outcomes import EARLIEST_S
+from harness.store.runs import Run
+
+TIMERS_S = np.arange(2, 31) / 10
+
+
+@dataclass(frozen=True)
+class TimerPoint:
+    seconds: float
+    split_rate: float
+    response_s: float
+
+
+def timer_curve(run: Run, logs: Sequence[list[Event]]) -> list[TimerPoint]:
+    """Splits and mean response for each timer, shortest first; empty without silences of both labels.
+
+    `logs` are in the order of the run's outcomes.
+    """
+    is_end = np.array([outcome.is_turn_end for outcome in run.outcomes])
+    if is_end.all() or not is_end.any():
+        return []
+    commits = np.array([_commits(log) for log in logs])
+    gaps = np.array([outcome.gap_s for outcome in run.outcomes if not outcome.is_turn_end])
+    splits = (commits[~is_end] < gaps[:, None]).mean(axis=0)
+    waits = np.nan_to_num(commits[is_end], posinf=run.record.settings["miss_s"]).mean(axis=0)
+    points = zip(TIMERS_S.tolist(), splits.tolist(), (waits + run.llm_latency).tolist(), strict=True)
+    return [TimerPoint(*point) for point in points]
+
+
+def _commits(log: list[Event]) -> NDArray[np.float64]:
+    """Each timer's first stop that counts for this silence, or infinity."""
+    commits = np.full(len(TIMERS_S), np.inf)
+    resumed = np.inf
+    for event in reversed(log):
+        if event["event"] in ("vad_start", "audio_end"):
+            resumed = event["at"]
+        elif event["event"] == "vad_stop" and resumed > EARLIEST_S:
+            due = event["at"] + np.maximum(0, TIMERS_S - event["stop_secs"])
+            commits = np.where((due >= EARLIEST_S) & (due < resumed), due, commits)
+    return commits
