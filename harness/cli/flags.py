@@ -1,5 +1,6 @@
 """Flags that mean the same in every command."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -8,3 +9,11 @@ from cyclopts import Parameter
 FLATTENED = Parameter(name="*")
 
 Json = Annotated[bool, Parameter(help="Print JSON instead of a table.", show_default=False)]
+
+Require = Annotated[
+    Sequence[str],
+    Parameter(
+        help="Exit 1 unless a metric of the JSON keeps to a limit, such as 'split_rate<=10%'. "
+        "The baseline is checked only when it is alone. Repeatable."
+    ),
+]

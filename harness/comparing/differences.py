@@ -48,14 +48,14 @@ def outcome_differences(baseline: Sequence[Outcome], run: Sequence[Outcome]) -> 
             continue
         counted = np.flatnonzero(~(np.isnan(before) & np.isnan(after)))
         before, after = before[counted], after[counted]
-        resamples = Resamples([baseline[position].group for position in counted])
-        change = np.nanmean(after) - np.nanmean(before)
+        resamples = Resamples([baseline[position].group for position in counted.tolist()])
+        change = float(np.nanmean(after) - np.nanmean(before))
         if name in RATES:
             interval = resamples.mean_interval(before, after, span=1)
             found[name] = _judged(name, change, interval and (max(-1, interval[0]), min(1, interval[1])))
             continue
         for statistic, share in PERCENTILES.items():
-            shift = np.nanquantile(after, share) - np.nanquantile(before, share)
+            shift = float(np.nanquantile(after, share) - np.nanquantile(before, share))
             interval = resamples.percentile_interval(before, after, share)
             found[f"{name}.{statistic}"] = _judged(name, shift, interval)
         span = float(np.nanmax([before, after]) - np.nanmin([before, after]))
@@ -68,7 +68,7 @@ def _parts(outcomes: Sequence[Outcome], part_of: Callable[[Outcome], float | Non
 
 
 def _judged(name: str, change: float, interval: Interval | None) -> Difference:
-    value = round(float(change), 6)
+    value = round(change, 6)
     if interval is None:
         return Difference(value, None, None, "noise")
     low, high = (round(float(end), 6) for end in interval)

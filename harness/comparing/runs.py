@@ -67,7 +67,9 @@ def _named_apart(runs: list[Run]) -> list[Run]:
         alike = {position: run for position, run in enumerate(runs) if run.name == name}
         endings = ([f" {tell(run)}" for run in alike.values()] for tell in _DISTINCTIONS)
         numbered = [f" ({number})" for number in range(1, len(alike) + 1)]
-        chosen = next((each for each in endings if len(set(each)) == len(alike)), numbered)
+        taken = {run.name for run in named}
+        free = (each for each in endings if len({name + ending for ending in each} - taken) == len(alike))
+        chosen = next(free, numbered)
         for (position, run), ending in zip(alike.items(), chosen, strict=True):
             named[position] = replace(run, record=run.record.model_copy(update={"name": name + ending}))
     return named

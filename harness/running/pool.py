@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import loky
 
@@ -48,7 +48,7 @@ class Pool:
             future.set_exception(error)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return lambda: _result(future, task)
+        return lambda: self._result(future, task)
 
     def in_order(self, tasks: Iterable[Task[Result]], ahead: int = 4) -> Iterator[Result]:
         """Results in the tasks' order, with only `ahead` tasks a worker in memory."""
@@ -59,6 +59,17 @@ class Pool:
                 yield started.popleft()()
         while started:
             yield started.popleft()()
+
+    def _result(self, future: "Future[Result]", task: Task[Result]) -> Result:
+        try:
+            return self._wait(future, task.timeout_s)
+        except TimeoutError:
+            raise RunFailed(f"{task.about} hung: no answer in {task.timeout_s:.0f} s") from None
+        except BrokenExecutor as error:
+            raise RunFailed(f"a worker process died, at or near {task.about}") from error
+
+    def _wait(self, future: "Future[Result]", timeout_s: float | None) -> Result:
+        return future.result(timeout_s)
 
 
 def core_count() -> int:
@@ -77,15 +88,6 @@ def local_pool(jobs: int | None = None) -> Iterator[Pool]:
         yield Pool(executor, size)
     finally:
         executor.shutdown(kill_workers=True)
-
-
-def _result(future: "Future[Any]", task: Task[Result]) -> Result:
-    try:
-        return future.result(task.timeout_s)
-    except TimeoutError:
-        raise RunFailed(f"{task.about} hung: no answer in {task.timeout_s:.0f} s") from None
-    except BrokenExecutor as error:
-        raise RunFailed(f"a worker process died, at or near {task.about}") from error
 
 
 def _start_worker(parent: int) -> None:

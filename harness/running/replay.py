@@ -1,8 +1,9 @@
 """The main job, from options to finished runs."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
+from harness.errors import BadInput
 from harness.plan.checks import check_range
 from harness.plan.configurations import plan_configurations
 from harness.plan.data import find_set
@@ -30,6 +31,16 @@ def run_replay(options: ReplayOptions, progress: Progress = no_progress) -> list
     records = [new_record(configuration, scenarios, len(paced)) for configuration in configurations]
 
     with ExitStack() as stack:
+        cluster = None
+        if options.cluster:
+            from harness.running.cluster import cluster_pool
+
+            sent = [each for each in configurations if each.clock == "fast"]
+            if not sent:
+                raise BadInput("--cluster runs only the fast clock; leave it out, or give --clock fast")
+            cluster = stack.enter_context(cluster_pool(options.cluster, sent, silences))
+            for record in records:
+                record.machine["cluster"] = {"workers": cluster.size, "cpus": cluster.cpus}
         writers = [
             stack.enter_context(
                 open_run(Path(options.out), record, reuse_finished=each.detector.is_fully_described)
@@ -41,7 +52,7 @@ def run_replay(options: ReplayOptions, progress: Progress = no_progress) -> list
         real = [job for job in jobs if job[0].clock == "real"]
 
         if lacking := _lacking(fast):
-            with local_pool(options.jobs) as pool:
+            with nullcontext(cluster) if cluster else local_pool(options.jobs) as pool:
                 run_fast_clock(fast, silences, pool, progress(_stage("Replaying", fast), lacking))
         if unmeasured := [job for job in jobs if job[1].needs_cost]:
             advance = progress(f"Measuring cost in real time ({len(paced)} silences)", len(unmeasured))
