@@ -3,11 +3,11 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -16,6 +16,10 @@ from analyzers.errors import AnalyzerError
 from analyzers.files import cache_dir, sha256_of, write_atomically
 
 _ANSWER_WITHIN_S = 5
+RETRY_WAITS_S = (0.3, 1.0)
+_PASSING_STATUSES = (403, 500, 502, 503, 504)
+
+T = TypeVar("T")
 
 
 class NotFetched(AnalyzerError):
@@ -65,14 +69,16 @@ class HubFile:
         return self.path
 
     def size(self) -> int:
-        """Bytes to download. Asked once and briefly, where a download would retry for minutes."""
+        """Bytes to download. Gives up on a missing host at once, where a download would retry for long."""
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-        with self._asking_the_hub():
+        def metadata() -> int:
             url = hf_hub_url(
                 self.repo, self.name, repo_type=self.repo_type, revision=self.revision, endpoint=_endpoint()
             )
             return get_hf_file_metadata(url, timeout=_ANSWER_WITHIN_S, endpoint=_endpoint()).size or 0
+
+        return self._ask(metadata)
 
     def _replace(self) -> None:
         from huggingface_hub import hf_hub_download
@@ -82,8 +88,8 @@ class HubFile:
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
         try:
-            with self._asking_the_hub():
-                arrived = hf_hub_download(
+            arrived = self._ask(
+                lambda: hf_hub_download(
                     self.repo,
                     self.name,
                     repo_type=self.repo_type,
@@ -92,6 +98,7 @@ class HubFile:
                     local_dir=scratch,
                     force_download=True,
                 )
+            )
             sha256 = sha256_of(Path(arrived))
             if self.sha256 not in (None, sha256):
                 raise NotFetched(
@@ -106,14 +113,22 @@ class HubFile:
     def _beside(self, suffix: str) -> Path:
         return self.path.with_name(f".{self.path.name}.{suffix}")
 
-    @contextmanager
-    def _asking_the_hub(self) -> Iterator[None]:
+    def _ask(self, request: Callable[[], T]) -> T:
         """Turn the library's warnings and its many kinds of error into one line."""
+        from huggingface_hub.errors import HfHubHTTPError
+
         logger = logging.getLogger("huggingface_hub")
         level = logger.level
         logger.setLevel(logging.ERROR)
         try:
-            yield
+            for wait_s in RETRY_WAITS_S:
+                try:
+                    return request()
+                except HfHubHTTPError as error:
+                    if error.response.status_code not in _PASSING_STATUSES:
+                        raise
+                time.sleep(wait_s)
+            return request()
         except Exception as error:
             raise NotFetched(
                 f"can't get {self.name} of {self.repo} from {hub_host()} ({_reason(error)}); "

@@ -1,7 +1,9 @@
 """Reading parts of recordings as 16 kHz mono."""
 
+import io
 import math
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -20,6 +22,7 @@ MIN_RATE, MAX_RATE = 8_000, 192_000
 # Read on both sides of a part, so that neither the resampler's edges nor a decoder's warm-up reach it.
 _MARGIN_S = 0.5
 _STDERR_LOCK = threading.Lock()
+_EXCERPT_TAG = "turn-replay excerpt from sample "
 
 Samples = NDArray[np.float32]
 
@@ -44,7 +47,8 @@ def probe(path: Path) -> AudioInfo:
         file.seek(max(0, file.frames - file.samplerate))
         if file.frames and not len(file.read(1)):
             raise ScenarioError(f"{path.name!r} ends before its header says: copy it again or save it as WAV")
-        return AudioInfo(file.frames / file.samplerate, file.samplerate, file.channels)
+        frames = _excerpt_start(file) + file.frames
+        return AudioInfo(frames / file.samplerate, file.samplerate, file.channels)
 
 
 def pick_channel(path: Path, channel: int | None, channels: int) -> int:
@@ -62,11 +66,13 @@ def read_audio(path: Path, start: int = 0, stop: int | None = None, *, channel: 
     """Samples `start` to `stop` of one channel, counted and returned at 16 kHz; fewer at the end."""
     with _open(path) as file:
         column = pick_channel(path, channel, file.channels)
-        rate = file.samplerate
-        length = file.frames * SAMPLE_RATE // rate
+        rate, skipped = file.samplerate, _excerpt_start(file)
+        length = skipped + file.frames * SAMPLE_RATE // rate
         stop = length if stop is None else min(stop, length)
         if stop <= start:
             return np.zeros(0, np.float32)
+        unrecorded = max(0, min(stop, skipped) - start)
+        start, stop = max(0, start - skipped), max(0, stop - skipped)
         margin = to_samples(_MARGIN_S)
         # Start on an instant that is a whole sample at both rates, so that the part is not shifted.
         step = SAMPLE_RATE // math.gcd(rate, SAMPLE_RATE)
@@ -76,7 +82,23 @@ def read_audio(path: Path, start: int = 0, stop: int | None = None, *, channel: 
     samples = np.nan_to_num(frames[:, column].clip(-1, 1), copy=False)
     if rate != SAMPLE_RATE:
         samples = soxr.resample(samples, rate, SAMPLE_RATE)
-    return samples[start - first : stop - first]
+    return np.pad(samples[start - first : stop - first], (unrecorded, 0))
+
+
+def encode_excerpt(samples: NDArray[np.int16], start: int) -> bytes:
+    """Part of a 16 kHz recording as FLAC. It is read at the recording's own times, with silence before it."""
+    encoded = io.BytesIO()
+    with soundfile.SoundFile(encoded, "w", SAMPLE_RATE, 1, "PCM_16", format="FLAC") as file:
+        file.comment = f"{_EXCERPT_TAG}{start}"
+        file.write(samples)
+    return encoded.getvalue()
+
+
+def _excerpt_start(file: soundfile.SoundFile) -> int:
+    if (file.format, file.samplerate) != ("FLAC", SAMPLE_RATE):
+        return 0
+    tagged = re.fullmatch(_EXCERPT_TAG + r"(\d{1,9})", file.comment)
+    return int(tagged[1]) if tagged else 0
 
 
 @contextmanager

@@ -30,7 +30,9 @@ class RecordingFinder:
         return self._found[written]
 
     def find_headset(self, meeting: str, headset: int) -> Path:
-        name = headset_file(meeting, headset)
+        return self.find_in_corpus(meeting, headset_file(meeting, headset))
+
+    def find_in_corpus(self, meeting: str, name: str) -> Path:
         if name not in self._found:
             in_corpus = f"{meeting}/audio/{name}"
             self._found[name] = self._first_of([name, in_corpus, f"amicorpus/{in_corpus}"])

@@ -2,27 +2,70 @@
 
 from pathlib import Path
 
+from analyzers import published
+from analyzers.files import cache_dir
+from analyzers.hub import HubFile, NotFetched
 from analyzers.models import Model, load_model
 from harness.errors import BadInput
+from harness.fetching.defaults import default_model, default_set
 from harness.plan.checks import check_range
 from harness.plan.options import DataOptions
+from scenarios.ami.samples import SET_NAMES, AmiSet, parse_ami_set
+from scenarios.errors import ScenarioError
 from scenarios.sets import BUNDLED_SETS, ScenarioSet, load_bundled_set, load_manifest_set
 
 
+class UnpinnedModel(Model):
+    """Built on files that `replay fetch --unpinned` accepted, which need not be the authors'."""
+
+    @property
+    def label(self) -> str:
+        return f"{super().label} (unpinned)"
+
+
 def find_set(name: str | Path | None, limit: int | None = None) -> ScenarioSet:
-    """A named set or a manifest; None is the default set."""
+    """A named set or a manifest; None is the default set, which never opens a connection."""
     check_range("--limit", limit, 1, 10_000_000)
-    name = str(name or "bundled")
+    named, name = bool(name), str(name or default_set())
+    if chosen := parse_ami_set(name):
+        return _find_ami_set(chosen, limit, named)
     if name.lower() in BUNDLED_SETS:
         found = load_bundled_set(name.lower())
+    elif name.lower() == "eot-bench":
+        from harness.importing.eot_bench import fetch_eot_bench
+
+        found = fetch_eot_bench()
     elif Path(name).expanduser().exists():
         found = load_manifest_set(Path(name).expanduser())
     else:
-        raise BadInput(
-            f"no scenario set or file {name!r}; give a manifest CSV or one of {', '.join(BUNDLED_SETS)}"
-        )
+        known = ", ".join([*BUNDLED_SETS, *SET_NAMES, "eot-bench"])
+        raise BadInput(f"no scenario set or file {name!r}; give a manifest CSV or one of {known}")
     return found.limited(limit) if limit else found
 
 
 def find_model(options: DataOptions) -> Model:
-    return load_model(options.model or "frozen", options.precision)
+    model = load_model(options.model or default_model(), options.precision)
+    if "published" not in (model.card.encoder, model.card.heads):
+        return model
+    if not options.model:
+        _require_fetched(*published.model_files())
+    if published.is_unpinned():
+        return UnpinnedModel(model.name, model.folder, model.card, model.precision)
+    return model
+
+
+def _find_ami_set(chosen: AmiSet, limit: int | None, named: bool) -> ScenarioSet:
+    from harness.fetching.ami import load_ami_set
+
+    if not named:
+        _require_fetched(HubFile(published.REPO, chosen.manifest))
+    try:
+        return load_ami_set(chosen, limit, may_download=named)
+    except (NotFetched, ScenarioError) as error:
+        raise BadInput(f"{error}. The bundled set needs no download") from error
+
+
+def _require_fetched(*files: HubFile) -> None:
+    for file in files:
+        if not file.path.exists():
+            raise BadInput(f"{file.name} is gone from {cache_dir()}; run `replay fetch` again")

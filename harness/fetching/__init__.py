@@ -1,0 +1,1 @@
+"""Bringing the published models and AMI sets into the cache."""

@@ -1,0 +1,1 @@
+"""The AMI sets: which silences they hold, and their audio, without whole meetings."""
