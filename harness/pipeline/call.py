@@ -4,30 +4,32 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
+from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.turns.user_turn_processor import UserTurnProcessor
 from pipecat.workers.runner import WorkerRunner
 
 from harness.errors import RunFailed
 from harness.events import Event
+from harness.pipeline.draws import draw
 from harness.pipeline.failures import logged_errors
 from harness.pipeline.llm import SimulatedLLM
 from harness.pipeline.log import EventLog
 from harness.pipeline.source import Clip, PacedSource
-from harness.pipeline.turns import TurnRecorder
+from harness.pipeline.turns import TURN_TIMEOUT_S, TurnRecorder
 from harness.pipeline.vad import VadTape, vad_stage
 from harness.plan.configurations import Configuration
 
-# Long enough that Pipecat's own time-out never ends a turn for the analyzer.
-_TURN_TIMEOUT_S = 30
 _HANG_S = 15
 
 
 class Call:
-    """Source -> VADProcessor -> UserTurnProcessor. Models load here, before anything is timed."""
+    """Source -> VADProcessor -> UserTurnProcessor or a whole agent. Models load here, before any timing."""
 
     def __init__(self, configuration: Configuration, clip: Clip, tape: VadTape | None = None) -> None:
         self._configuration = configuration
@@ -35,12 +37,10 @@ class Call:
         self.log = EventLog()
         self.source = PacedSource()
         self.subject = configuration.detector.build()
-        recorder = TurnRecorder(self.subject, self.log)
-        turns = UserTurnProcessor(
-            user_turn_strategies=recorder.strategies, user_turn_stop_timeout=_TURN_TIMEOUT_S
-        )
-        self._llm = SimulatedLLM(configuration.llm_latency, self.log)
-        self._processors = [self.source, vad_stage(configuration.vad, tape), turns, recorder]
+        self._draws = draw(configuration, clip)
+        self._llm: SimulatedLLM | None = None
+        stages = self._agent_stages() if configuration.agent else self._turn_stages()
+        self._processors = [self.source, vad_stage(configuration.vad, tape), *stages]
 
     async def replay(self) -> list[Event]:
         async with self.running():
@@ -51,7 +51,7 @@ class Call:
         """Feed the clip to the running pipeline."""
         start = time.monotonic()
         self.log.end_of_speech = start + self.clip.end_of_speech_s
-        self.log.add("audio_start", peaks=self.clip.peaks)
+        self.log.add("audio_start", peaks=self.clip.peaks, **self._drawn())
         await self.source.play(self.clip, start)
         self.log.add("audio_end")
 
@@ -74,9 +74,12 @@ class Call:
             try:
                 await asyncio.wait_for(started.wait(), _HANG_S)
                 yield
-                await asyncio.wait_for(self._llm.finish(), _HANG_S + self._configuration.llm_latency)
+                patience = _HANG_S + self._draws.llm_s + self._draws.voice_s
+                # In an agent, the frame that ends the pipeline queues behind the reply by itself.
+                if self._llm:
+                    await asyncio.wait_for(self._llm.finish(), patience)
                 await worker.stop_when_done()
-                await asyncio.wait_for(asyncio.shield(finished), _HANG_S)
+                await asyncio.wait_for(asyncio.shield(finished), patience)
             except TimeoutError:
                 errors.append(f"the pipeline hung for {_HANG_S} s")
             finally:
@@ -86,6 +89,26 @@ class Call:
         if errors:
             raise RunFailed(errors[0])
         self.log.add("end", **self._lateness())
+
+    def _turn_stages(self) -> list[FrameProcessor]:
+        recorder = TurnRecorder(self.subject, self.log)
+        turns = UserTurnProcessor(
+            user_turn_strategies=recorder.strategies, user_turn_stop_timeout=TURN_TIMEOUT_S
+        )
+        self._llm = SimulatedLLM(self._draws.llm_s, self.log)
+        return [turns, recorder]
+
+    def _agent_stages(self) -> list[FrameProcessor]:
+        # Imported here, so that the default pipeline spends no time or memory on Pipecat's services.
+        from harness.pipeline.agent.stages import agent_stages
+
+        return agent_stages(self.subject, self._draws, self._configuration.vad.stop_secs, self.log)
+
+    def _drawn(self) -> dict[str, Any]:
+        llm = self._configuration.llm
+        if self._configuration.agent:
+            return {"pipeline": "agent", **asdict(self._draws)}
+        return {"llm_s": self._draws.llm_s, "llm_mean_s": llm.mean} if llm.varies else {}
 
     def _lateness(self) -> dict[str, float]:
         if self._configuration.clock == "fast":

@@ -28,6 +28,9 @@ from harness.pipeline.log import EventLog
 
 Subject = BaseTurnAnalyzer | BaseUserTurnStopStrategy
 
+# Long enough that Pipecat's own time-out never ends a turn for the analyzer.
+TURN_TIMEOUT_S = 30
+
 _FRAME_EVENTS: dict[type[Frame], str] = {
     VADUserStartedSpeakingFrame: "vad_start",
     UserStartedSpeakingFrame: "turn_start",

@@ -9,6 +9,7 @@ from analyzers.rules import MAX_BACKSTOP_S
 from harness.errors import BadInput
 from harness.plan.checks import check_range
 from harness.plan.detectors import Detector
+from harness.plan.latency import Latency, parse_latency
 from harness.plan.names import choose_detectors
 from harness.plan.options import AnalyzerOptions
 from scenarios.conditions import Condition, parse_condition
@@ -18,6 +19,8 @@ MAX_CONFIGURATIONS = 500
 # The published cost of a turn that never ends, which is also stock's backstop.
 STANDARD_MISS_S = 3.2
 _BACKSTOP_MARGIN_S = 0.8
+# So that a transcript comes before a turn counts as missed.
+_MAX_STT_S = 3
 _VAD_RANGES = {"confidence": (0, 1), "start_secs": (0.032, 3), "stop_secs": (0.032, 3), "min_volume": (0, 1)}
 
 
@@ -32,8 +35,27 @@ class VadSettings:
 
 
 @dataclass(frozen=True)
+class AgentSettings:
+    """The services that the agent pipeline has beside the LLM."""
+
+    stt_latency: Latency = Latency()
+    voice_latency: Latency = Latency()
+    transcript_change: float = 0.0
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            **self.stt_latency.describe("stt_latency"),
+            **self.voice_latency.describe("voice_latency"),
+            "transcript_change": float(self.transcript_change),
+        }
+
+
+@dataclass(frozen=True)
 class Configuration:
-    """`variant` names what sets it apart from others of the same detector in a grid."""
+    """`variant` names what sets it apart from others of the same detector in a grid.
+
+    With an `llm_spread`, `llm_latency` is its mean. With no `agent`, the pipeline is the default one.
+    """
 
     detector: Detector
     condition: Condition = Condition()
@@ -43,6 +65,12 @@ class Configuration:
     clock: Literal["fast", "real"] = "fast"
     cpu_scale: float = 1.0
     variant: str = ""
+    llm_spread: Latency | None = None
+    agent: AgentSettings | None = None
+
+    @property
+    def llm(self) -> Latency:
+        return self.llm_spread or Latency(self.llm_latency, self.llm_latency)
 
     @property
     def name(self) -> str:
@@ -71,7 +99,9 @@ class Configuration:
             "condition": str(self.condition),
             "vad": asdict(self.vad),
             "frame_ms": float(self.frame_ms),
-            "llm_latency": float(self.llm_latency),
+            **self.llm.describe("llm_latency"),
+            "pipeline": "agent" if self.agent else "turns",
+            **(self.agent.describe() if self.agent else {}),
             "clock": self.clock,
             "cpu_scale": float(self.cpu_scale) if self.clock == "fast" else None,
             "after_s": self.after_s,
@@ -85,37 +115,61 @@ def plan_configurations(
     """Every detector at every combination of settings, the baseline first."""
     check_range("--backstop", options.backstop, 0.1, MAX_BACKSTOP_S)
     check_range("--frame-ms", options.frame_ms, 2, 500)
-    check_range("--llm-latency", options.llm_latency, 0, 30)
+    llm = parse_latency("--llm-latency", options.llm_latency, 30)
+    agents = _agents(options)
     check_range("--cpu-scale", cpu_scale, 0, 100)
     axes = {setting: _vad_values(options, setting) for setting in _VAD_RANGES}
     conditions = list(dict.fromkeys(map(parse_condition, options.condition))) or [Condition()]
     detectors = choose_detectors(options)
-    if (count := len(detectors) * len(conditions) * math.prod(map(len, axes.values()))) > MAX_CONFIGURATIONS:
+    if (count := math.prod(map(len, [detectors, conditions, agents, *axes.values()]))) > MAX_CONFIGURATIONS:
         raise BadInput(
             f"this grid has {count} configurations and the limit is {MAX_CONFIGURATIONS}; give fewer values"
         )
 
     configurations = []
-    for condition, values in product(conditions, product(*axes.values())):
+    for condition, agent, values in product(conditions, agents, product(*axes.values())):
         chosen = dict(zip(axes, values, strict=True))
         variant = " ".join(
             f"{setting}={value:g}" for setting, value in chosen.items() if len(axes[setting]) > 1
         )
         variant = f"{condition} {variant}".strip() if len(conditions) > 1 else variant
+        variant = f"{variant} stt={agent.stt_latency}".strip() if agent and len(agents) > 1 else variant
         configurations += [
             Configuration(
                 detector,
                 condition=condition,
                 vad=VadSettings(**chosen),
                 frame_ms=options.frame_ms,
-                llm_latency=options.llm_latency,
+                llm_latency=llm.mean,
                 clock=clock or ("fast" if detector.suits_fast_clock else "real"),
                 cpu_scale=cpu_scale,
                 variant=variant,
+                llm_spread=llm if llm.varies else None,
+                agent=agent,
             )
             for detector in detectors
         ]
     return configurations
+
+
+def _agents(options: AnalyzerOptions) -> list[AgentSettings | None]:
+    """One for each STT latency, or None alone for the default pipeline."""
+    if options.pipeline not in (None, "turns", "agent"):
+        raise BadInput(f"--pipeline is turns or agent, not {options.pipeline!r}")
+    flags = {
+        "--stt-latency": options.stt_latency or None,
+        "--transcript-change": options.transcript_change,
+        "--voice-latency": options.voice_latency,
+    }
+    given = [flag for flag, value in flags.items() if value is not None]
+    if given and options.pipeline == "turns":
+        raise BadInput(f"{given[0]} needs the agent pipeline; leave out --pipeline turns")
+    if not given and options.pipeline != "agent":
+        return [None]
+    check_range("--transcript-change", options.transcript_change, 0, 1)
+    voice = parse_latency("--voice-latency", 0 if options.voice_latency is None else options.voice_latency, 5)
+    stts = dict.fromkeys(parse_latency("--stt-latency", each, _MAX_STT_S) for each in options.stt_latency)
+    return [AgentSettings(stt, voice, options.transcript_change or 0) for stt in stts or [Latency()]]
 
 
 def _vad_values(options: AnalyzerOptions, setting: str) -> list[float]:

@@ -42,7 +42,13 @@ class AnalyzerOptions(DataOptions):
         vad_stop_secs: Silence before the VAD reports a stop. Default 0.2. Repeatable.
         vad_min_volume: The VAD's least volume. Default 0.6. Repeatable.
         frame_ms: Length of an audio frame.
-        llm_latency: Seconds from starting a reply to its first sound.
+        llm_latency: Seconds from starting a reply to its first sound. Any latency may be a spread, such as
+            0.5-1.2, which is drawn from for each silence.
+        pipeline: turns works out when the reply is heard; agent observes it, with a simulated STT, LLM and
+            voice. Default: turns, but agent with any of the next three flags.
+        stt_latency: Seconds from the end of speech to its final transcript. Default 0. Repeatable.
+        transcript_change: Share of silences whose transcript changes after the eager point. Default 0.
+        voice_latency: Seconds that the voice adds once a reply is released. Default 0.
     """
 
     analyzer: Sequence[str] = ()
@@ -56,7 +62,11 @@ class AnalyzerOptions(DataOptions):
     vad_stop_secs: Sequence[float] = ()
     vad_min_volume: Sequence[float] = ()
     frame_ms: float = 20
-    llm_latency: float = 0.8
+    llm_latency: float | str = 0.8
+    pipeline: Literal["turns", "agent"] | None = None
+    stt_latency: Sequence[float | str] = ()
+    transcript_change: float | None = None
+    voice_latency: float | str | None = None
 
     def __post_init__(self) -> None:
         # From Python, one value stands for a list of one.

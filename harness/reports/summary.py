@@ -13,6 +13,7 @@ Summary = dict[str, Any]
 def summarise(run: Run) -> Summary:
     record, paced = run.record, run.paced_outcomes
     clock = record.settings["clock"]
+    as_it_ran = run.llm_latency == record.settings["llm_latency"]
     figures = measure(run.outcomes)
     if clock == "fast":
         figures["late_ms_p99"] = measure(paced)["late_ms_p99"]
@@ -23,7 +24,9 @@ def summarise(run: Run) -> Summary:
         "synthetic": record.scenarios.synthetic,
         "model": record.model,
         "clock": clock,
+        "pipeline": record.settings.get("pipeline", "turns"),
         "llm_latency": run.llm_latency,
+        "llm_latency_spread": record.settings.get("llm_latency_spread") if as_it_ran else None,
         **figures,
         **(record.cost.model_dump() if record.cost else dict.fromkeys(Cost.model_fields)),
         "clock_check": check_clocks(run.outcomes, paced) if paced and clock == "fast" else None,

@@ -1,7 +1,8 @@
 """The comparison table: a column for each configuration, a row for each figure."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from rich import box
 from rich.cells import cell_len
@@ -24,6 +25,8 @@ class Row:
     cell: Callable[[Summary], tuple[str, str]]
     # Left out when no run has anything to report.
     optional: bool = False
+    # Left out unless a run used the agent pipeline.
+    for_agents: bool = False
 
 
 def _rate(label: str, name: str) -> Row:
@@ -49,10 +52,15 @@ def _count(label: str, *paths: str) -> Row:
     return Row(label, lambda run: (str(sum(figure_at(run, path) or 0 for path in paths)), ""), optional=True)
 
 
+def _observed(label: str, path: str, form: str = "{:.2f}") -> Row:
+    return replace(_number(label, path, form), for_agents=True)
+
+
 SECTIONS: dict[str, list[Row]] = {
     "Pauses": [
         _rate("Splits", "split_rate"),
         _rate("Talk-over", "talk_over_rate"),
+        _observed("  lasts p50, s", "talk_over_s.p50"),
         _rate("LLM calls", "generation_rate"),
         _count("No turn open", "ended_by.incomplete.never_opened", "ended_by.incomplete.closed_early"),
     ],
@@ -66,6 +74,11 @@ SECTIONS: dict[str, list[Row]] = {
         _count("Never opened", "ended_by.complete.never_opened"),
         _count("Closed early", "ended_by.complete.closed_early"),
         _count("Never ended", "ended_by.complete.never_ended"),
+    ],
+    "All LLM calls": [
+        _observed("Started", "llm_calls.started", "{}"),
+        _observed("Used", "llm_calls.used", "{}"),
+        _observed("Wasted", "llm_calls.wasted", "{}"),
     ],
     "Server": [_count("Failed requests", "server_failures")],
     "Cost, paced": [
@@ -110,6 +123,24 @@ def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
         yield f"Condition: {', '.join(conditions)}"
     yield f"Model: {_who_has(runs, lambda run: run['model']) or 'none'}"
     yield f"Clock: {_who_has(runs, _clock)}. LLM latency: {_who_has(runs, _llm_latency)}"
+    if any(map(_is_agent, runs)):
+        yield f"Pipeline: {'; '.join(dict.fromkeys(map(_pipeline, runs)))}"
+
+
+def _is_agent(run: Summary) -> bool:
+    return run["settings"].get("pipeline") == "agent"
+
+
+def _pipeline(run: Summary) -> str:
+    if not _is_agent(run):
+        return "turns"
+    settings = run["settings"]
+    parts = ["agent", f"STT {_seconds(settings, 'stt_latency')}"]
+    if settings["voice_latency"]:
+        parts.append(f"voice {_seconds(settings, 'voice_latency')}")
+    if share := settings["transcript_change"]:
+        parts.append(f"{share * 100:g}% of transcripts change")
+    return ", ".join(parts)
 
 
 def _clock(run: Summary) -> str:
@@ -118,7 +149,11 @@ def _clock(run: Summary) -> str:
 
 
 def _llm_latency(run: Summary) -> str:
-    return f"{run['llm_latency']:g} s"
+    return _seconds(run["settings"] | run, "llm_latency")
+
+
+def _seconds(settings: dict[str, Any], name: str) -> str:
+    return "-".join(f"{end:g}" for end in settings.get(f"{name}_spread") or [settings[name]]) + " s"
 
 
 def _who_has(runs: Sequence[Summary], value_of: Callable[[Summary], str | None]) -> str:
@@ -132,6 +167,8 @@ def _who_has(runs: Sequence[Summary], value_of: Callable[[Summary], str | None])
 
 
 def _is_shown(row: Row, runs: Sequence[Summary]) -> bool:
+    if row.for_agents:
+        return any(map(_is_agent, runs))
     return not row.optional or any(row.cell(run)[0] not in (DASH, "0") for run in runs)
 
 

@@ -45,9 +45,15 @@ def measure(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         figures[name], intervals[name] = _spread(
             [value for value in map(seconds, outcomes) if value is not None]
         )
+    # Not among TIMES: two analyzers talk over different pauses, so these can't be compared in pairs.
+    figures["talk_over_s"], intervals["talk_over_s"] = _spread(
+        [outcome.talk_over_s for outcome in pauses if outcome.talk_over_s is not None]
+    )
+    started, used = sum(each.llm_calls for each in outcomes), sum(each.llm_calls_used for each in outcomes)
     lateness = [outcome.late_ms for outcome in outcomes if outcome.late_ms is not None]
     return figures | {
         "ended_by": {"complete": _endings(ends), "incomplete": _endings(pauses)},
+        "llm_calls": {"started": started, "used": used, "wasted": started - used},
         "premature_stops": sum(outcome.premature for outcome in outcomes),
         "stale_decisions": sum(outcome.stale for outcome in outcomes),
         "server_failures": sum(outcome.server_failures for outcome in outcomes),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.events import Event
+from harness.scoring.replies import Reply, computed_replies, heard_at, observed_replies
 from scenarios.silence import Label
 
 EndedBy = Literal["model", "backstop", "never_opened", "closed_early", "never_ended"]
@@ -28,15 +29,19 @@ class Outcome:
         commit_s: The first turn stop in or after this silence.
         eager_s: The first speculation in or after this silence.
         cancel_s: The first withdrawal after that.
-        response_s: When the reply to that stop is heard, or would be if nothing interrupted it.
+        response_s: When the reply to that stop is heard, or would be if nothing interrupted it. In the
+            agent pipeline, when the first reply after that stop was heard.
         ended_by: What made that stop; or why there was no turn to stop, or no stop.
         vad_offset_s: Where the VAD put the end of speech: its nearest stop, less its `stop_secs`.
         latency_s: `commit_s`, or the run's cost of a miss.
-        wait_s: `response_s`, or that cost plus the LLM's latency.
+        wait_s: `response_s`, or that cost plus the LLM's and the voice's latency.
         premature: Turn stops before this silence, in the audio that leads up to it.
         stale: Decisions made on an earlier window than their own.
         late_ms: On the real clock, the 99th percentile of frame lateness.
         server_failures: Requests that a remote analyzer's server did not answer in time, or at all.
+        llm_calls: Calls started in this silence, up to the end of a pause.
+        llm_calls_used: Those of them whose reply was heard.
+        talk_over_s: How long a reply that began during a pause was heard before it was interrupted.
     """
 
     id: str
@@ -60,6 +65,9 @@ class Outcome:
     stale: int
     late_ms: float | None
     server_failures: int = 0
+    llm_calls: int = 0
+    llm_calls_used: int = 0
+    talk_over_s: float | None = None
 
     @property
     def is_turn_end(self) -> bool:
@@ -98,7 +106,19 @@ def score_silence(events: list[Event], llm_latency: float, miss_s: float) -> Out
     eager = _first(happened, "eager", EARLIEST_S)
     cancel = eager and _first(happened, "cancel", eager["at"])
     before_commit = happened[: happened.index(commit)] if commit else happened
-    response_s = _response(commit, before_commit, llm_latency) if commit else None
+    drawn = next(iter(_named(happened, "audio_start")), {})
+    if drawn.get("pipeline") == "agent":
+        reply_s = drawn["llm_s"] + drawn["voice_s"]
+        replies = observed_replies(happened)
+        heard = _first(happened, "reply_heard", commit["at"]) if commit else None
+        response_s = heard["at"] if heard else None
+    else:
+        # A draw stands unless the run is being scored at another latency.
+        reply_s = drawn["llm_s"] if drawn.get("llm_mean_s") == llm_latency else llm_latency
+        replies = computed_replies(happened, reply_s)
+        response_s = _response(commit, before_commit, reply_s) if commit else None
+    pause_s = None if labels["label"] == "complete" else labels["gap_s"]
+    own = [reply for reply in replies if EARLIEST_S <= reply.started_s < (pause_s or math.inf)]
     return Outcome(
         **{name: labels[name] for name in ("id", "index", "label", "t", "gap_s", "turn_s", "group", "text")},
         tags=tuple(labels["tags"]),
@@ -109,18 +129,28 @@ def score_silence(events: list[Event], llm_latency: float, miss_s: float) -> Out
         ended_by=_ended_by(labels, commit, before_commit),
         vad_offset_s=min(_vad_offsets(happened), key=abs, default=None),
         latency_s=commit["at"] if commit else miss_s,
-        wait_s=miss_s + llm_latency if response_s is None else response_s,
+        wait_s=miss_s + reply_s if response_s is None else response_s,
         premature=len(_named(before_commit, "commit")),
         stale=sum(score.get("stale", False) for score in _named(happened, "score")),
         late_ms=happened[-1].get("late_ms_p99"),
         server_failures=len(_named(happened, "server_failure")),
+        llm_calls=len(own),
+        llm_calls_used=sum(reply.heard_s is not None for reply in own),
+        talk_over_s=_talk_over_s(replies, response_s, pause_s),
     )
 
 
 def _response(commit: Event, before: list[Event], llm_latency: float) -> float:
     speculations = _named(before, "eager") if commit["confirmed"] else []
     started = (speculations[-1] if speculations else commit)["at"]
-    return round(max(commit["at"], started + llm_latency), 4)
+    return heard_at(started, commit["at"], llm_latency)
+
+
+def _talk_over_s(replies: list[Reply], response_s: float | None, pause_s: float | None) -> float | None:
+    if response_s is None or pause_s is None or response_s >= pause_s:
+        return None
+    stopped = next((reply.interrupted_s for reply in replies if reply.heard_s == response_s), None)
+    return None if stopped is None else round(stopped - response_s, 4)
 
 
 def _ended_by(labels: Event, commit: Event | None, before: list[Event]) -> EndedBy:

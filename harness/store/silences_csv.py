@@ -10,6 +10,7 @@ from scenarios.cells import protect
 COLUMNS = (
     *("id", "label", "t", "gap_s", "commit_s", "eager_s", "cancel_s", "response_s", "ended_by"),
     *("vad_offset_s", "split", "talk_over", "generation", "group", "text"),
+    *("talk_over_s", "llm_calls", "llm_calls_used"),
 )
 
 

@@ -1,0 +1,1 @@
+"""A bot's whole pipeline: Pipecat's aggregators and speculation gate, between simulated services."""
