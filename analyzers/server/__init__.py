@@ -1,0 +1,1 @@
+"""Turn detection over HTTP: the wire format, the server and its client."""

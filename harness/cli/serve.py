@@ -1,0 +1,83 @@
+"""`replay serve`."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from analyzers.server.wire import DEFAULT_HOST, DEFAULT_PORT
+from harness.errors import BadInput
+from harness.plan.checks import check_range
+
+if TYPE_CHECKING:
+    from analyzers.server.app import Score, TurnServer
+
+
+def serve(*, model: str = "stock", port: int = DEFAULT_PORT, host: str = DEFAULT_HOST) -> int:
+    """Serve turn detection over HTTP: POST /predict and GET /health.
+
+    Args:
+        model: stock, stock-fp32, clip-end or a Smart Turn .onnx file.
+        port: The port to listen on; 0 takes any free one.
+        host: The address to listen on. The server has no authentication.
+    """
+    from analyzers.server.app import ModelStuck, TurnServer
+    from analyzers.server.model_files import find_clip_model
+    from harness.cli.output import say
+
+    try:
+        with _listen(host, port) as listener:
+            path = find_clip_model(model)
+            server = TurnServer(path.stem, lambda: load_scorer(path))
+            shown_host = f"[{host}]" if ":" in host else host
+            ready = (
+                f"Serving {path.stem} on http://{shown_host}:{listener.getsockname()[1]} (Ctrl-C stops it)"
+            )
+            asyncio.run(_serve_until_terminated(server, listener, lambda: say(ready)))
+    except KeyboardInterrupt:
+        say("Stopped.")
+        return 130
+    except asyncio.CancelledError:
+        say("Stopped.")
+    except ModelStuck as error:
+        say(f"replay: {error}; the model is stuck, so start the server again")
+        # An ordinary exit would wait for the stuck thread.
+        os._exit(os.EX_SOFTWARE)
+    return 0
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    check_range("--port", port, 0, 65535)
+    try:
+        family, *_, address = socket.getaddrinfo(
+            host, port, socket.AF_INET6 if ":" in host else socket.AF_INET
+        )[0]
+        return socket.create_server(address, family=family)
+    except (socket.gaierror, UnicodeError):
+        raise BadInput(f"--host {host!r} is not an address; give one such as {DEFAULT_HOST}") from None
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        raise BadInput(f"can't listen on {host}:{port} ({cause}); choose another --port or --host") from None
+
+
+def load_scorer(path: Path) -> "Score":
+    from loguru import logger
+    from threadpoolctl import threadpool_limits
+
+    logger.disable("pipecat")
+    from analyzers.server.model import ClipModel
+
+    # Idle BLAS threads spin, and would take a core from the model.
+    threadpool_limits(1, "blas")
+    return ClipModel(path).score
+
+
+async def _serve_until_terminated(
+    server: "TurnServer", listener: socket.socket, on_ready: Callable[[], None]
+) -> None:
+    serving = asyncio.create_task(server.serve(listener, on_ready))
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+    await serving
