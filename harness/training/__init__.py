@@ -1,0 +1,1 @@
+"""Training heads on an encoder, and exporting a model as one graph."""

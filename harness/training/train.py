@@ -1,0 +1,107 @@
+"""`replay train`, from options to a model folder."""
+
+import shlex
+import shutil
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from analyzers.models import CARD_NAME, Model, ModelCard, load_model
+from harness.extras import require
+from harness.fitting.tables import fit_tables
+from harness.plan.checks import check_range
+from harness.plan.data import find_model
+from harness.plan.options import DataOptions
+from harness.progress import Progress, no_progress
+from harness.training.destination import check_new, drafted
+from harness.training.examples import AS_RECORDED, encode_set
+from harness.training.options import TrainOptions
+from harness.training.splits import find_splits, parse_shares
+from scenarios.sets import ScenarioSet
+
+CHOSEN_AT = (0.2, 1.2)
+_HEADS_NAME, _ENCODER_NAME = "heads.onnx", "encoder.onnx"
+
+
+def run_train(options: TrainOptions, progress: Progress = no_progress) -> dict[str, Any]:
+    """Check everything, encode, train, fit the tables and save. Returns what `--json` prints."""
+    _check_numbers(options)
+    shares = parse_shares(options)
+    out = options.out.expanduser()
+    check_new(out)
+    require("torch", "train")
+    base = find_model(DataOptions(model=options.model, precision=options.precision))
+    sets, dev = find_splits(options)
+
+    from harness.training.heads import save_heads
+    from harness.training.loop import mean_auc, train_heads
+
+    working: dict[str, Any] = {"jobs": options.jobs, "progress": progress}
+    copies = range(1, options.augment + 1)
+    examples = [encode_set(base.encoder, found, copies or [AS_RECORDED], **working) for found in sets]
+    dev_examples = encode_set(base.encoder, dev, [AS_RECORDED, *copies], CHOSEN_AT, **working)
+    shares = shares or [len(each) / sum(map(len, examples)) for each in examples]
+    trained = train_heads(examples, shares, dev_examples, base.encoder.build(), options, progress)
+
+    with drafted(out) as folder:
+        folder.mkdir()
+        difference = save_heads(trained.heads, folder / _HEADS_NAME, dev_examples[:1024])
+        about = {
+            "trained_on": [
+                _described(found) | {"windows": len(each), "share": round(share, 4)}
+                for found, each, share in zip(sets, examples, shares, strict=True)
+            ],
+            "dev": _described(dev),
+            "command": _command(options),
+            "epoch": trained.epoch,
+            "dev_auc_by_epoch": [round(value, 4) for value in trained.dev_auc],
+            "dev_auc_frozen": round(mean_auc(dev_examples["p_base"], dev_examples), 4),
+            "onnx_difference": float(f"{difference:.2g}"),
+        }
+        encoder = _encoder_in(folder, base)
+        _save(ModelCard(encoder=encoder, precision=base.precision, heads=_HEADS_NAME, about=about), folder)
+        card = fit_tables(load_model(folder.absolute()), dev, **working)
+        _save(card, folder)
+    return {"folder": str(out), **card.model_dump()}
+
+
+def _check_numbers(options: TrainOptions) -> None:
+    check_range("--augment", options.augment, 0, 100)
+    check_range("--distil", options.distil, 0, 100)
+    check_range("--epochs", options.epochs, 1, 1000)
+    check_range("--seed", options.seed, 0, 2**31)
+    check_range("--jobs", options.jobs, 1, 256)
+
+
+def _encoder_in(folder: Path, base: Model) -> str:
+    """An encoder that lives in another model's folder is copied, so that either folder can move."""
+    if base.card.encoder in ("pipecat", "published"):
+        return base.card.encoder
+    shutil.copyfile(base.encoder.source, folder / _ENCODER_NAME)
+    return _ENCODER_NAME
+
+
+def _described(found: ScenarioSet) -> dict[str, Any]:
+    ends = sum(silence.is_turn_end for silence in found.silences)
+    return {
+        "name": found.name,
+        "synthetic_speech": found.synthetic,
+        "n_complete": ends,
+        "n_incomplete": len(found.silences) - ends,
+        "sha256": found.fingerprint(),
+    }
+
+
+def _command(options: TrainOptions) -> str:
+    """The flags that were set. A card gets shared, so an absolute path keeps only its last part."""
+    words = ["replay", "train"]
+    for field in fields(options):
+        value = getattr(options, field.name)
+        if value != field.default and field.name != "jobs":
+            for text in map(str, value if isinstance(value, list | tuple) else [value]):
+                words += [f"--{field.name}", Path(text).name if Path(text).is_absolute() else text]
+    return shlex.join(words)
+
+
+def _save(card: ModelCard, folder: Path) -> None:
+    (folder / CARD_NAME).write_text(f"{card.model_dump_json(indent=2, exclude_none=True)}\n", "utf-8")
