@@ -39,7 +39,8 @@ class Timeline:
 
 
 def build_timeline(log: list[Event]) -> Timeline:
-    _, audio_start, *events = log
+    opening = next(position for position, event in enumerate(log) if event["event"] == "audio_start")
+    audio_start, *events = log[opening:]
     skipped = max(0, round((-LEAD_IN_S - audio_start["at"]) / PEAK_STEP_S))
     start = round(audio_start["at"] + skipped * PEAK_STEP_S, 4)
 
@@ -152,6 +153,8 @@ def _for_pause(outcome: Outcome) -> Iterator[str]:
     if outcome.talk_over:
         yield f"The agent spoke at {outcome.response_s:.2f} s; the user went on at {outcome.gap_s:.2f} s."
     elif outcome.split:
-        yield f"That split the turn: the user went on at {outcome.gap_s:.2f} s, before the reply was ready."
+        yield f"That split the turn: the user went on at {outcome.gap_s:.2f} s, before the reply began."
     elif outcome.generation:
         yield f"A reply started early, at {outcome.eager_s:.2f} s, cost an LLM call for nothing."
+    if outcome.effective_split and not outcome.split:
+        yield f"It ended at {outcome.commit_s:.2f} s, before the VAD could hear that they had."

@@ -14,10 +14,11 @@ from harness.comparing.differences import differences
 from harness.events import PEAK_STEP_S, Event
 from harness.progress import Progress, no_progress
 from harness.reports.page import charts
+from harness.reports.page.analyzers import describe_analyzer
 from harness.reports.page.audio import MAX_CLIPS, encode_clips, hearing_of
 from harness.reports.page.silences import contrasts, describe_silence, worst_first
 from harness.reports.page.timer_curve import TimerPoint, timer_curve
-from harness.reports.page.verdict import Challenger, extremes, has_both_labels, headline
+from harness.reports.page.verdict import Challenger, extremes, has_both_labels, headline, strongest
 from harness.reports.summary import Summary, summarise
 from harness.reports.table import SECTIONS, _is_shown, describe_runs
 from harness.reports.warnings import timing_warnings
@@ -34,21 +35,22 @@ _COSTS = {
 
 def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Progress = no_progress) -> str:
     """`runs` come from `load_runs`. Audio is embedded for silences that are in `recordings`."""
-    baseline, *others = runs
+    baseline = runs[0]
     summaries = [summarise(run) for run in runs]
     logs = [_logs_in_order(run) for run in runs]
     timers = timer_curve(baseline, logs[0])
     challengers = [
-        Challenger(summary, summaries[0], differences(baseline, run))
-        for run, summary in zip(others, summaries[1:], strict=True)
+        Challenger(
+            summaries[at],
+            summaries[0],
+            differences(baseline, run),
+            contrasts(baseline, run, str(at)),
+            timer_curve(run, logs[at]),
+        )
+        for at, run in enumerate(runs[1:], 1)
     ]
-    contrasted = [contrasts(baseline, run) for run in others]
     listing = _listing(runs, logs)
-    listing["views"] |= {
-        f"{run}-{view}": contrast.positions
-        for run, found in enumerate(contrasted)
-        for view, contrast in enumerate(found)
-    }
+    listing["views"] |= {found.key: found.positions for each in challengers for found in each.contrasts}
     worst = [baseline.outcomes[position].id for position in listing["worstFirst"]]
     hearings = list(dict.fromkeys(map(hearing_of, runs)))
     clips = encode_clips([recordings[id] for id in worst], hearings, progress) if recordings else {}
@@ -67,9 +69,8 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
         facts=list(describe_runs(summaries)),
         warnings=[warning for summary in summaries for warning in timing_warnings(summary)],
         challengers=challengers,
-        contrasts=contrasted,
-        timers=timers,
-        hears_as_baseline=[_hears_alike(run, baseline) for run in others],
+        strongest=strongest(challengers),
+        describe_analyzer=describe_analyzer,
         rows={title: [row for row in rows if _is_shown(row, summaries)] for title, rows in SECTIONS.items()},
         costs=_COSTS,
         machines=dict.fromkeys(run.record.machine["cpu"] for run in runs),
@@ -85,14 +86,6 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
 def _logs_in_order(run: Run) -> list[list[Event]]:
     logs = {log[0]["id"]: log for log in run.logs()}
     return [logs[outcome.id] for outcome in run.outcomes]
-
-
-def _hears_alike(run: Run, baseline: Run) -> bool:
-    """Whether the baseline's timer curve holds for this run too."""
-    one, other = (
-        (hearing_of(each), each.record.settings["vad"], each.llm_latency) for each in (run, baseline)
-    )
-    return one == other
 
 
 def _listing(runs: Sequence[Run], logs: list[list[list[Event]]]) -> dict[str, Any]:

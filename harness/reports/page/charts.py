@@ -27,7 +27,7 @@ def colour_of(position: int) -> str:
 
 
 def trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figure:
-    figure = _figure("Pauses split", "Mean response, s")
+    figure = _figure("Pauses split", "Mean response, s", len(runs))
     figure.add_scatter(
         name="plain timers",
         x=[point.split_rate for point in timers],
@@ -40,6 +40,7 @@ def trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figur
         line={"color": "#98a2b3", "dash": "dot"},
         hovertemplate="A %{customdata} s timer: %{x:.0%} split, %{y:.2f} s<extra></extra>",
         legendrank=2000,
+        cliponaxis=False,
     )
     for position, run in enumerate(runs):
         splits, response, colour = run["split_rate"], run["response_s"]["mean"], colour_of(position)
@@ -53,11 +54,11 @@ def trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figur
             error_y=_error_bar(response, run["intervals"]["response_s"]["mean"], colour),
             hovertemplate="%{x:.0%} split, %{y:.2f} s",
         )
-    return figure.update_xaxes(tickformat=".0%", rangemode="tozero")
+    return figure.update_xaxes(tickformat=".0%", rangemode="tozero").update_layout(margin_r=36)
 
 
 def response_times(runs: Sequence[Run]) -> go.Figure:
-    figure = _figure("Seconds after the end of speech", "Turn ends answered")
+    figure = _figure("Seconds after the end of speech", "Turn ends answered", len(runs))
     for position, run in enumerate(runs):
         waits = [round(outcome.wait_s, 2) for outcome in run.outcomes if outcome.is_turn_end]
         times, counts = np.unique(waits, return_counts=True)
@@ -111,7 +112,7 @@ def scores_by_silence(run: Run, logs: Sequence[list[Event]]) -> go.Figure | None
     ]
     order = list(map(str, taus))
     figure.update_xaxes(type="category", categoryarray=order, tickvals=order, ticktext=counts, showgrid=False)
-    return figure.update_yaxes(range=[-0.04, 1.06]).update_layout(boxmode="group")
+    return figure.update_yaxes(range=[-0.04, 1.06]).update_layout(boxmode="group", height=480)
 
 
 def cost(runs: Sequence[Summary], metric: str, title: str, form: str) -> go.Figure | None:
@@ -130,16 +131,14 @@ def cost(runs: Sequence[Summary], metric: str, title: str, form: str) -> go.Figu
         cliponaxis=False,
         hoverinfo="skip",
     )
-    names = [_literal(run["name"]) for run in runs]
-    figure.update_yaxes(
-        tickvals=list(range(len(runs))), ticktext=names, autorange="reversed", showgrid=False, ticksuffix=" "
-    )
+    names = [f"{_literal(run['name'])}\N{NO-BREAK SPACE}" for run in runs]
+    figure.update_yaxes(tickvals=list(range(len(runs))), ticktext=names, autorange="reversed", showgrid=False)
     figure.update_xaxes(showticklabels=False, showgrid=False, side="top")
-    return figure.update_layout(height=50 + 28 * len(runs), showlegend=False, margin={"r": 48, "b": 4})
+    return figure.update_layout(height=40 + 20 * len(runs), showlegend=False, margin={"r": 48, "b": 4})
 
 
 def _silence_before(score: Event, log: list[Event]) -> float:
-    """For an analyzer that doesn't say: the time since the VAD's end of speech, down to a tenth of a second."""
+    """For an analyzer that doesn't say: the time since the VAD's end of speech, rounded down to 0.1 s."""
     stops = [event for event in log if event["event"] == "vad_stop" and event["at"] <= score["at"]]
     began = stops[-1]["at"] - stops[-1]["stop_secs"] if stops else 0
     return math.floor(round((score["at"] - began) * 10, 2)) / 10
@@ -160,12 +159,12 @@ def _error_bar(value: float, interval: Sequence[float] | None, colour: str) -> d
     }
 
 
-def _figure(x_title: str, y_title: str) -> go.Figure:
+def _figure(x_title: str, y_title: str, legend_entries: int = 0) -> go.Figure:
     axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "fixedrange": True}
     return go.Figure(
         layout={
             "template": "none",
-            "height": 380,
+            "height": 340 + 14 * legend_entries,
             "font": {"family": "system-ui, sans-serif", "size": 13, "color": _INK},
             "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
             "xaxis": axis | {"title": {"text": x_title, "standoff": 8, "font_size": 13}},

@@ -21,6 +21,8 @@ from harness.store.runs import Run
 
 # A smaller difference in one reply's time is not worth listening for.
 _NOTICEABLE_S = 0.2
+# Room for the mark of a reply that comes last.
+_MARGIN_S = 0.15
 
 # Each asks of a silence's outcome in the baseline and in another run.
 _CONTRASTS: dict[str, Callable[[Outcome, Outcome], bool | None]] = {
@@ -35,23 +37,27 @@ _CONTRASTS: dict[str, Callable[[Outcome, Outcome], bool | None]] = {
 class Contrast:
     """The silences on which a run and the baseline differ in one way, by their positions."""
 
+    key: str
     label: str
     positions: list[int]
 
 
-def contrasts(baseline: Run, run: Run) -> list[Contrast]:
+def contrasts(baseline: Run, run: Run, key: str) -> list[Contrast]:
+    """Those that any silence shows. `key` sets them apart from another run's."""
     pairs = list(enumerate(zip(baseline.outcomes, run.outcomes, strict=True)))
     found = (
         Contrast(
-            label.format(baseline=baseline.name, run=run.name), [at for at, pair in pairs if holds(*pair)]
+            f"{key}-{number}",
+            label.format(baseline=baseline.name, run=run.name),
+            [at for at, pair in pairs if holds(*pair)],
         )
-        for label, holds in _CONTRASTS.items()
+        for number, (label, holds) in enumerate(_CONTRASTS.items())
     )
     return [contrast for contrast in found if contrast.positions]
 
 
 def worst_first(runs: Sequence[Run]) -> list[int]:
-    """Positions of pauses and turn ends in turn, by the worst any run did, then by how much the runs differ."""
+    """Positions of pauses and turn ends in turn, by the worst any run did, then by how the runs differ."""
     harms = [list(map(harm, outcomes)) for outcomes in zip(*(run.outcomes for run in runs), strict=True)]
     ranked = sorted(range(len(harms)), key=lambda at: (-round(max(harms[at]), 1), min(harms[at])))
     by_label = (
@@ -72,7 +78,7 @@ def describe_silence(
         "text": first.text,
         "tags": first.tags,
         "start": timelines[0].start,
-        "end": max(timeline.end for timeline in timelines),
+        "end": max(timeline.end for timeline in timelines) + _MARGIN_S,
         "peaks": [timelines[position].peaks for position in hearers],
         "lanes": [_lane(*each) for each in zip(outcomes, logs, timelines, strict=True)],
     }
@@ -82,7 +88,8 @@ def _lane(outcome: Outcome, log: list[Event], timeline: Timeline) -> dict[str, A
     return {
         "result": result_of(outcome),
         "harm": harm(outcome),
-        "why": f"{explain(outcome, log)} {describe_vad_offset(outcome)}",
+        "why": explain(outcome, log),
+        "offset": describe_vad_offset(outcome),
         "vad": timeline.vad,
         "llm": timeline.llm,
         "scores": [

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.comparing.differences import Difference, Verdict
+from harness.reports.page.silences import Contrast
 from harness.reports.page.timer_curve import TimerPoint
 from harness.reports.summary import Summary, figure_at
 
@@ -32,11 +33,13 @@ _ADVICE: dict[tuple[Verdict, Verdict], str] = {
 
 @dataclass(frozen=True)
 class Challenger:
-    """A run against the baseline."""
+    """A run against the baseline. `timers` is the timer's curve for what this run heard."""
 
     run: Summary
     baseline: Summary
     differences: dict[str, Difference]
+    contrasts: list[Contrast]
+    timers: list[TimerPoint]
 
     def verdict(self, metric: str) -> Verdict:
         return self.differences[metric].verdict if metric in self.differences else "noise"
@@ -58,8 +61,9 @@ class Challenger:
             if metric in self.differences and self.verdict(metric) == verdict
         ]
 
-    def against_timer(self, timers: Sequence[TimerPoint]) -> str | None:
-        timer = next((each for each in timers if each.split_rate <= self.run[_SPLITS]), None)
+    @property
+    def against_timer(self) -> str | None:
+        timer = next((each for each in self.timers if each.split_rate <= self.run[_SPLITS]), None)
         if timer is None or self.run["settings"]["analyzer"]["kind"] == "timer":
             return None
         return (
@@ -72,8 +76,16 @@ def has_both_labels(run: Summary) -> bool:
     return bool(run["n_complete"] and run["n_incomplete"])
 
 
+def strongest(challengers: Sequence[Challenger]) -> Challenger | None:
+    """The quickest that clearly splits less; failing that, the safest that is clearly quicker."""
+    usable = [each for each in challengers if has_both_labels(each.run)]
+    if safer := [each for each in usable if each.verdict(_SPLITS) == "better"]:
+        return min(safer, key=lambda each: figure_at(each.run, _WAIT))
+    quicker = [each for each in usable if each.verdict(_WAIT) == "better"]
+    return min(quicker, key=lambda each: each.run[_SPLITS], default=None)
+
+
 def headline(baseline: Summary, challengers: Sequence[Challenger]) -> str:
-    """About the quickest run that clearly splits less; failing that, the safest that is clearly quicker."""
     name = baseline["name"]
     if not has_both_labels(baseline):
         lacking = "pauses" if baseline["n_complete"] else "turn ends"
@@ -81,13 +93,7 @@ def headline(baseline: Summary, challengers: Sequence[Challenger]) -> str:
     if not challengers:
         splits, wait = _figure(baseline, _SPLITS), _figure(baseline, _WAIT)
         return f"{name} cuts the user off in {splits} of pauses, and answers after {wait} on average."
-    safer = [each for each in challengers if each.verdict(_SPLITS) == "better"]
-    quicker = [each for each in challengers if each.verdict(_WAIT) == "better"]
-    if safer:
-        best = min(safer, key=lambda each: figure_at(each.run, _WAIT))
-    elif quicker:
-        best = min(quicker, key=lambda each: each.run[_SPLITS])
-    else:
+    if (best := strongest(challengers)) is None:
         count = baseline["n_complete"] + baseline["n_incomplete"]
         return f"On these {count} silences, nothing clearly beats {name} in splits or in mean response."
     shift = best.differences[_WAIT].value
@@ -120,7 +126,7 @@ def _figure(run: Summary, metric: str) -> str:
 
 
 def _change(metric: str, difference: Difference) -> str:
-    scale, form, unit = (100, "+.0f", "points") if metric.endswith("_rate") else (1, "+.2f", "s")
+    scale, form, unit = (100, "+z.0f", "points") if metric.endswith("_rate") else (1, "+z.2f", "s")
     if difference.low is None or difference.high is None:
         return "too few conversations for an interval"
     return f"{difference.low * scale:{form}} to {difference.high * scale:{form}} {unit}"

@@ -80,6 +80,7 @@ function result(silence, lane) {
 function timelines(silence, report, clips) {
   const rows = report.hearings.flatMap((hearing, heard) => {
     const wave = waveform(silence, silence.peaks[heard], report.peakStep, WAVE_HEIGHT);
+    const { offset } = silence.lanes[report.runs.findIndex((run) => run.hearing === heard)];
     const lanes = report.runs.flatMap((run, position) => {
       if (run.hearing !== heard) return [];
       const lane = silence.lanes[position];
@@ -90,11 +91,12 @@ function timelines(silence, report, clips) {
         "div",
         { class: "lane", style: `--run: ${run.colour}` },
         html("div", { class: "who" }, ...play, name),
-        html("div", {}, drawing, html("p", { class: "why" }, lane.why)),
+        html("div", {}, drawing, html("p", { class: "why" }, lane.why, lane.offset === offset ? "" : ` ${lane.offset}`)),
       );
     });
     const title = html("div", { class: "who" }, hearing === "clean" ? "The user" : `The user, ${hearing}`);
-    return [html("div", { class: "lane" }, title, html("div", {}, axis(silence), wave)), ...lanes];
+    const user = html("div", {}, axis(silence), wave, html("p", { class: "why" }, offset));
+    return [html("div", { class: "lane" }, title, user), ...lanes];
   });
   return html("div", { class: "timelines" }, ...rows);
 }

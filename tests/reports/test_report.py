@@ -1,0 +1,160 @@
+import base64
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from harness.cli import report
+from harness.reports.page import audio
+from harness.reports.page.charts import scores_by_silence
+from harness.reports.page.timer_curve import timer_curve
+from harness.store.runs import load_run
+from scenarios.sets import load_bundled_set
+from tests.reports.scripted import SPEECH, commit, hasty, patient, score, write_run, write_set
+
+
+def written(finished):
+    assert finished.code == 0, finished.err
+    return Path("report.html").read_text(encoding="utf-8")
+
+
+def headline(page):
+    return re.search("<h1>(.*)</h1>", page)[1]
+
+
+def clips(page):
+    """Each silence's clips as samples and their rate."""
+    found = json.loads(re.search('id="clip-data">(.*)</script>', page)[1])
+    return {
+        id: [soundfile.read(io.BytesIO(base64.b64decode(clip["url"].split(",")[1]))) for clip in heard]
+        for id, heard in found
+    }
+
+
+def test_the_verdict_states_the_trade(replay, saved):
+    page = written(replay("report", saved.hasty, saved.patient))
+    assert headline(page) == (
+        "patient cuts the user off in 0% of pauses, against 100% for hasty, "
+        "and answers 1.70 s later on average."
+    )
+    assert "Choose it over hasty if being cut off is worse" in page
+    assert "Set: calls/set.csv, 20 turn ends and 20 pauses" in page
+    assert "This speech is synthetic" not in page
+    assert str(saved.hasty.parent) not in page
+
+
+def test_a_difference_within_noise_wins_nothing(replay, saved, tmp_path):
+    def one_better(silence):
+        return (patient if silence.id == "s2" else hasty)(silence)
+
+    page = written(replay("report", saved.hasty, write_run(tmp_path, saved.found, one_better)))
+    assert "nothing clearly beats hasty" in headline(page)
+    assert ">Wins</dt>" not in page
+
+
+@pytest.mark.parametrize(("label", "lacking"), [("complete", "pauses"), ("incomplete", "turn ends")])
+def test_a_set_of_one_label_says_what_it_lacks(replay, tmp_path, label, lacking):
+    found = write_set(tmp_path / "calls", 2, [label])
+    page = written(replay("report", *(write_run(tmp_path, found, each) for each in (hasty, patient))))
+    assert f"include no {lacking}" in headline(page)
+
+
+def test_a_users_audio_is_embedded_only_when_asked(replay, saved, tmp_path):
+    run = write_run(tmp_path, saved.found.limited(2), hasty)
+    assert clips(written(replay("report", run))) == {}
+    page = written(replay("report", run, "--audio", "--scenarios", saved.manifest))
+    assert clips(page).keys() == {silence.id for silence in saved.found.limited(2).silences}
+
+
+def test_bundled_audio_is_embedded_unless_declined(replay, tmp_path):
+    run = write_run(tmp_path, load_bundled_set("bundled").limited(2), hasty)
+    page = written(replay("report", run))
+    assert len(clips(page)) == 2
+    assert "This speech is synthetic" in page
+    assert clips(written(replay("report", run, "--no-audio"))) == {}
+
+
+def test_each_run_is_heard_in_its_own_condition(replay, saved, tmp_path):
+    found = saved.found.limited(1)
+    runs = [
+        write_run(tmp_path, found, hasty, condition=each)
+        for each in ("clean", "phone", "gain:-20", "drop:50")
+    ]
+    [heard] = clips(written(replay("report", *runs, "--audio", "--scenarios", saved.manifest))).values()
+    assert [rate for _, rate in heard] == [16000, 8000, 16000, 16000]
+    clean, _, quiet, dropped = (np.mean(samples**2) for samples, _ in heard)
+    assert (quiet / clean, dropped / clean) == pytest.approx((0.01, 0.5), rel=0.3)
+
+
+def test_past_the_cap_the_worst_silences_keep_their_audio(replay, saved, tmp_path, monkeypatch):
+    def two_bad(silence):
+        return {"s30": hasty(silence), "s31": [*SPEECH, commit(3)]}.get(silence.id, patient(silence))
+
+    monkeypatch.setattr(audio, "MAX_CLIPS", 2)
+    run = write_run(tmp_path, saved.found, two_bad)
+    page = written(replay("report", run, "--audio", "--scenarios", saved.manifest))
+    assert list(clips(page)) == ["s30", "s31"]
+    assert "only the worst 2 of 40 silences play" in page
+
+
+def test_audio_that_cant_be_vouched_for_is_refused(replay, saved, tmp_path):
+    write_set(tmp_path / "other", 3)
+    for arguments, words in [
+        (["--audio"], "add --scenarios"),
+        (["--scenarios", saved.manifest], "add --audio"),
+        (["--audio", "--scenarios", "other/set.csv"], "are not those that hasty replayed"),
+    ]:
+        refused = replay("report", saved.hasty, *arguments)
+        assert refused.code == 2
+        assert words in refused.err
+    assert not Path("report.html").exists()
+
+
+def test_only_an_earlier_report_is_replaced(replay, saved):
+    assert "hasty" in headline(written(replay("report", saved.hasty)))
+    assert "patient" in headline(written(replay("report", saved.patient)))
+    Path("mine.html").write_text("<p>mine</p>")
+    for out in ("mine.html", ".", "mine.html/report.html"):
+        assert replay("report", saved.hasty, "--out", out).code == 2
+    assert Path("mine.html").read_text() == "<p>mine</p>"
+
+
+def test_runs_on_different_silences_need_shared(replay, saved, tmp_path):
+    fewer = write_run(tmp_path, saved.found.limited(4), patient)
+    assert replay("report", saved.hasty, fewer).code == 2
+    assert "2 turn ends and 2 pauses" in written(replay("report", saved.hasty, fewer, "--shared"))
+
+
+def test_too_large_a_page_is_refused(replay, saved, monkeypatch):
+    monkeypatch.setattr(report, "MAX_TIMELINES", 79)
+    refused = replay("report", saved.hasty, saved.patient)
+    assert refused.code == 2
+    assert "name fewer runs" in refused.err
+
+
+def test_the_score_chart_counts_only_a_silences_own_scores(saved, tmp_path):
+    def scoring(silence):
+        own = score(0.3, 0.8 if silence.is_turn_end else 0.1)
+        return [score(-1.9, 0.5), *SPEECH, own, *[commit(0.3)] * silence.is_turn_end, score(3, 0.5)]
+
+    run = load_run(write_run(tmp_path, saved.found, scoring))
+    ends, pauses, threshold = scores_by_silence(run, list(run.logs())).data
+    assert [(box.x, box.median) for box in (ends, pauses)] == [(("0.2",), (0.8,)), (("0.2",), (0.1,))]
+    assert threshold.y == (0.5,)
+
+
+def test_the_timers_curve_agrees_with_replayed_timers(replay):
+    quick = ("--limit", 6, "--paced", 0, "--cpu-scale", 0, "--jobs", 1, "--json")
+    timers = replay("--baseline", "timer:0.5", "--analyzer", "timer:1.2", *quick).runs
+    run = load_run(timers[0]["dir"])
+    curve = {
+        point.seconds: point
+        for point in timer_curve(run, sorted(run.logs(), key=lambda log: log[0]["index"]))
+    }
+    for seconds, replayed in zip((0.5, 1.2), timers, strict=True):
+        assert curve[seconds].split_rate == pytest.approx(replayed["split_rate"])
+        assert curve[seconds].response_s == pytest.approx(replayed["response_s"]["mean"], abs=0.021)

@@ -1,0 +1,110 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.reports.timeline import build_timeline, describe_vad_offset, explain, result_of
+from tests.reports.scripted import RESUMES, SPEECH, commit, event, score, scored, write_run
+
+
+@pytest.mark.parametrize(
+    ("label", "events", "result", "words"),
+    [
+        (
+            "complete",
+            [*SPEECH, score(0.3, 0.9), commit(0.3)],
+            "model",
+            "0.900, reaching the threshold of 0.5",
+        ),
+        (
+            "complete",
+            [*SPEECH, score(0.3, 0.2), score(0.6, 0.1), commit(3)],
+            "backstop",
+            "highest score was 0.200",
+        ),
+        ("complete", [*SPEECH, score(0.3, 0.99, 1.01), commit(3)], "backstop", "a point that never commits"),
+        ("complete", [*SPEECH, event("eager", 0.3), commit(1.3, True)], "backstop", "waited 1.30 s"),
+        ("complete", SPEECH, "never ended", "counts as a wait of 4.00 s"),
+        ("complete", [], "never opened", "opened no turn"),
+        ("complete", [*SPEECH[:2], commit(-0.7)], "closed early", "0.70 s before the labelled end"),
+        ("incomplete", [*SPEECH, commit(0.3)], "talk-over", "spoke at 1.10 s; the user went on at 1.50 s"),
+        ("incomplete", [*SPEECH, commit(1.0)], "split", "before the reply began"),
+        ("incomplete", [*SPEECH, event("eager", 0.3), event("cancel", 1.7)], "wasted call", "for nothing"),
+        ("incomplete", [*SPEECH, commit(1.6)], "held", "before the VAD could hear"),
+        ("incomplete", [*SPEECH, *RESUMES, score(3, 0.9), commit(3)], "held", "open until the user resumed"),
+        ("incomplete", [], "no turn open", "opened no turn"),
+    ],
+)
+def test_each_ending_is_named_and_explained(label, events, result, words):
+    outcome, log = scored(label, events)
+    assert result_of(outcome) == result
+    assert words in explain(outcome, log)
+
+
+def test_the_vads_offset_is_given_against_the_labels():
+    assert "60 ms after" in describe_vad_offset(scored("complete", SPEECH)[0])
+    assert "150 ms before" in describe_vad_offset(
+        scored("complete", [event("vad_stop", 0.05, stop_secs=0.2)])[0]
+    )
+
+
+_ANY_EVENT = st.one_of(
+    st.builds(
+        event, st.sampled_from(["vad_start", "turn_start", "eager", "cancel", "reply_heard"]), st.just(0)
+    ),
+    st.just(event("vad_stop", 0, stop_secs=0.2)),
+    st.builds(score, st.just(0), st.floats(0, 1)),
+    st.builds(commit, st.just(0), st.booleans()),
+)
+
+
+@given(st.sampled_from(["complete", "incomplete"]), st.dictionaries(st.integers(-200, 360), _ANY_EVENT))
+def test_any_order_of_events_can_be_drawn_and_explained(label, events):
+    outcome, log = scored(label, [each | {"at": at / 100} for at, each in sorted(events.items())])
+    timeline = build_timeline(log)
+    for spans in (timeline.vad, timeline.llm):
+        edges = [timeline.start, *(edge for span in spans for edge in span), timeline.end]
+        assert edges == sorted(edges)
+    assert explain(outcome, log).endswith(".")
+
+
+def test_the_worst_silences_come_first(replay, saved, tmp_path):
+    commits = {"s2": 1.0, "s4": 0.3, "s1": 1.0, "s3": 3.0, "s5": 2.0}
+
+    def mixed(silence):
+        return [*SPEECH, commit(commits.get(silence.id, 0.3 if silence.is_turn_end else 3.5))]
+
+    shown = replay("show", write_run(tmp_path, saved.found, mixed), "--worst", 3).out
+    listed = [line.split()[:2] for line in shown.splitlines() if line.startswith("s")]
+    assert listed == [["s4", "talk-over"], ["s2", "split"], *([id, "backstop"] for id in ("s3", "s5", "s1"))]
+    assert "Set: calls/set.csv" in shown
+    assert "Clock: fast" in shown
+
+
+def test_a_timeline_puts_each_mark_at_its_time(replay, saved, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "65")  # a column for each 0.1 s
+    lines = replay("show", saved.hasty, "s2").out.splitlines()
+    first = next(number for number, line in enumerate(lines) if line.startswith("Seconds"))
+    assert lines[first : first + 8] == [
+        "Seconds -2        -1        0         1         2         3",
+        "Speech  █████████████████████",
+        "Silence                     │···············",
+        "VAD       ━━━━━━━━━━━━━━━━━━━━━━             ━━━━━━━━━━━━━━━━━━━━",
+        "Score                       │  *",
+        "Eager                       │",
+        "Commit                      │  C",
+        "Reply                       │  ────────R",
+    ]
+
+
+@pytest.mark.parametrize("arguments", [(), ("s0",)])
+def test_manifest_text_stays_text_in_the_terminal(replay, saved, monkeypatch, arguments):
+    monkeypatch.setenv("COLUMNS", "200")
+    shown = replay("show", saved.hasty, *arguments).out
+    assert "[bold red]" in shown
+    assert "\x1b" not in shown
+
+
+def test_a_mistyped_id_gets_the_nearest_one(replay, saved):
+    refused = replay("show", saved.hasty, "s399")
+    assert (refused.code, refused.out) == (2, "")
+    assert "did you mean 's39'" in refused.err
