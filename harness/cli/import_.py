@@ -14,8 +14,7 @@ def import_(
     """Make a manifest from your own recordings or labels, and say what was left out.
 
     Args:
-        source: Call recordings with a channel for each party; RTTM, TextGrid or Audacity labels; a folder of
-            either; AMI's annotations, as a folder or zip; or eot-bench's parquet.
+        source: Calls with a channel for each party, label files, folders, AMI annotations or eot-bench data.
     """
     from harness.cli import output
     from harness.importing.run import run_import

@@ -17,8 +17,7 @@ class ImportOptions:
         ignore: A tier or label name that is not a speaker. Repeatable.
         ami_dir: The folder with AMI's headset recordings. Default: where the annotations are.
         split: Only the AMI meetings of this split.
-        rules: call allows slow replies and one-word answers; meeting is as in the published AMI labels.
-            Default: meeting for AMI, else call.
+        rules: call allows slow replies and one-word answers; meeting, the default for AMI, is as published.
         reply_within: The longest wait for a reply after a turn end, in seconds. Default: 10; meetings 3.
         max_pause: The longest pause, in seconds. Default: 5.
         silero: Whose copy of Silero VAD finds the speech: Pipecat's, or the silero-vad package's.

@@ -37,11 +37,16 @@ _USES: dict[Kind, tuple[str, set[str]]] = {
 
 @dataclass(frozen=True)
 class Sources:
-    """The files to import. Those of kind `labels` may come with `recordings`."""
+    """The files to import. Those of kind `labels` may come with `recordings`.
+
+    Attributes:
+        chosen: The recording, if just one was named, which then need not be named like its labels.
+    """
 
     kind: Kind
     files: list[Path]
     recordings: list[Path] = field(default_factory=list)
+    chosen: Path | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -70,13 +75,14 @@ def _choose(paths: Sequence[Path], options: ImportOptions) -> Sources:
         if found or audio or labels or (kind == "ami" and len(files) > 1):
             raise BadInput("these files are of different kinds; import one kind at a time")
         return Sources(kind, files)
+    chosen = audio[0] if len(audio) == 1 and not any(path.expanduser().is_dir() for path in paths) else None
     if options.labels:
         if not (given := _sorted_by_kind(options.labels, all_text=True).get("labels")):
             raise BadInput("--labels needs RTTM, TextGrid or Audacity (.txt) files")
-        return Sources("labels", given, audio)
+        return Sources("labels", given, audio, chosen)
     named = any(_KINDS.get(path.suffix.lower()) == "labels" for path in paths)
     if labels and (options.user or named or not audio):
-        return Sources("labels", labels, audio)
+        return Sources("labels", labels, audio, chosen)
     unread = (
         f"{labels[0].name} and any other labels were not read; add --user SPEAKER to use them"
         if labels

@@ -16,9 +16,9 @@ from scenarios.recordings import RecordingFinder
 
 def import_transcripts(sources: Sources, channel: int | None, rules: Rules, options: ImportOptions) -> Found:
     transcripts = read_transcripts(sources.files, options.ignore)
-    if len(sources.recordings) == 1 and all(len(transcript.parts) == 1 for transcript in transcripts):
-        transcripts = [_merged(transcripts, sources.recordings[0])]
-    pairing = _Pairing(sources.recordings, only_one=len(transcripts) == 1)
+    if sources.chosen and all(len(transcript.parts) == 1 for transcript in transcripts):
+        transcripts = [_merged(transcripts, sources.chosen)]
+    pairing = _Pairing(sources.recordings, sources.chosen if len(transcripts) == 1 else None)
     found, durations, unrecorded = Found(), {}, []
     for name, transcript in zip(short_names([t.place for t in transcripts]), transcripts, strict=True):
         if options.labels and sources.recordings and not any(map(pairing.given, transcript.parts.values())):
@@ -35,6 +35,9 @@ def import_transcripts(sources: Sources, channel: int | None, rules: Rules, opti
         raise BadInput(
             f"no recording is named like the labels ({some(unrecorded)}); give them the same names"
         )
+    known = {name for transcript in transcripts for name in transcript.parts}
+    if unknown := [repr(name) for name in options.user if name.casefold() not in known]:
+        raise BadInput(f"the labels have no speaker {some(unknown)}; correct --user")
     if unrecorded:
         found.notes.append(f"Labels for recordings that were not given were left out: {some(unrecorded)}")
     if unused := [recording.name for recording in sources.recordings if recording not in durations]:
@@ -46,8 +49,8 @@ def import_transcripts(sources: Sources, channel: int | None, rules: Rules, opti
 class _Pairing:
     """Finds the recording of a speaker's labels by name: among those given, or else beside the labels."""
 
-    def __init__(self, recordings: Sequence[Path], *, only_one: bool) -> None:
-        self._only = recordings[0] if only_one and len(recordings) == 1 else None
+    def __init__(self, recordings: Sequence[Path], only: Path | None) -> None:
+        self._only = only
         self._by_stem = defaultdict(list)
         self._finders: dict[Path, RecordingFinder] = {}
         for recording in recordings:

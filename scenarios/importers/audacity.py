@@ -12,7 +12,8 @@ def read_audacity(path: Path) -> list[Entry]:
 
 
 def _parse(line: str, marks: set[str]) -> Entry | None:
-    start_cell, end_cell, label = [*line.split(maxsplit=2), "", ""][:3]
+    cells = [cell.strip('"') for cell in line.split(maxsplit=2)]
+    start_cell, end_cell, label = [*cells, "", ""][:3]
     if start_cell == "\\":  # The frequency range of the label above.
         return None
     start, end = parse_time("start", start_cell, marks), parse_time("end", end_cell, marks)

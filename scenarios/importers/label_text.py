@@ -14,6 +14,8 @@ _NOT_SPEECH = re.compile(
     r"|<?(?:sil|sp|silent|silence|pause|noise)/?>?|#|(?:\[[^\[\]]*\]\s*)+", re.IGNORECASE
 )
 _MARKUP = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
+# Not #VALUE! and its like, which a spreadsheet leaves in place of a time.
+_COMMENT = re.compile(r";|#(?![A-Z/0]+[!?\t])")
 _ANY_SPEECH = ("sounding", "speech")
 
 
@@ -54,7 +56,7 @@ def parse_lines(
     report, entries = Table(path, " ", []), []
     for number, line in enumerate(map(str.strip, lines), start=1):
         try:
-            if line and not line.startswith(("#", ";")) and (entry := parse(line, marks)):
+            if line and not _COMMENT.match(line) and (entry := parse(line, marks)):
                 entries.append(entry)
         except ScenarioError as error:
             report.faults[number].append(str(error))

@@ -35,16 +35,18 @@ class Rules:
         reply_within_s: The longest wait for a reply that still makes a turn end.
         max_pause_s: The longest pause.
         short_answers: Whether one word, said while the others are quiet, is a turn.
+        early_reply_s: How far a reply may overlap the end of the turn that it answers.
     """
 
     reply_within_s: float
     max_pause_s: float
     short_answers: bool
+    early_reply_s: float
 
 
 RULES = {
-    "meeting": Rules(reply_within_s=3.0, max_pause_s=5.0, short_answers=False),
-    "call": Rules(reply_within_s=10.0, max_pause_s=5.0, short_answers=True),
+    "meeting": Rules(reply_within_s=3.0, max_pause_s=5.0, short_answers=False, early_reply_s=0.0),
+    "call": Rules(reply_within_s=10.0, max_pause_s=5.0, short_answers=True, early_reply_s=0.3),
 }
 
 
@@ -87,8 +89,9 @@ def _label_user(conversation: Conversation, user: User, rules: Rules) -> Labelle
     possible = Timeline(span for span in heard if not span.text)
     labelled = Labelled()
     for stop in _stops(speaker.regions, Timeline(speaker.words), real):
-        b_onset_s = real.next_onset(stop.t)
-        outcome = _not_a_turn(stop, real, rules) or _outcome(stop.gap_s, b_onset_s, rules)
+        early_s = min(rules.early_reply_s, stop.spoken_s / 2)
+        b_onset_s = real.next_onset(stop.t, early_s)
+        outcome = _not_a_turn(stop, early_s, real, rules) or _outcome(stop.gap_s, b_onset_s, rules)
         brief_s = possible.next_onset(stop.t)
         if outcome == "complete" and _sooner(brief_s, b_onset_s):
             b_onset_s = brief_s
@@ -129,15 +132,16 @@ def _stops(regions: Sequence[Span], words: Timeline, others: Timeline) -> Iterat
         new_turn = not _sooner(gap_s, TURN_BREAK_S) or _sooner(others.next_onset(region.end), gap_s)
 
 
-def _not_a_turn(stop: _Stop, others: Timeline, rules: Rules) -> str | None:
+def _not_a_turn(stop: _Stop, early_s: float, others: Timeline, rules: Rules) -> str | None:
     # A prompt "yes" ends within a second of the question, so in a call only true overlap counts.
     since = max(stop.t - FLOOR_S, stop.turn_start) if rules.short_answers else stop.t - FLOOR_S
-    if others.overlaps(since, stop.t):
+    if others.overlaps(since, stop.t - early_s):
         return "no_floor"
     if not _is_short(stop.spoken_s, stop.words):
         return None
     # A word slipped into a brief break in the other's speech answers nothing.
-    in_a_break = _sooner(others.next_onset(stop.t), elapsed(stop.t, others.latest_end(stop.t) + FLOOR_S))
+    break_ends_s = elapsed(stop.t, others.latest_end(stop.t - early_s) + FLOOR_S)
+    in_a_break = _sooner(others.next_onset(stop.t, early_s), break_ends_s)
     return "short_turn" if in_a_break or not rules.short_answers else None
 
 

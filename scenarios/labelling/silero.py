@@ -16,9 +16,8 @@ from scenarios.audio import SAMPLE_RATE, Samples, read_audio
 FRAME = 512
 FRAME_S = FRAME / SAMPLE_RATE
 _CONTEXT = 64
-_BLOCK = 2000 * FRAME
-# Long silence or music can leave the model deaf to the speech that follows, so its state is cleared
-# after every 2 s of clear non-speech. Clearing it sooner loses the start of speech after a pause.
+_BLOCK = 1000 * FRAME
+# The second pass clears its state after every 2 s of clear non-speech.
 _QUIET_PROBABILITY, _QUIET_FRAMES = 0.1, 62
 
 SileroCopy = Literal["pipecat", "package"]
@@ -32,25 +31,32 @@ class Frames(NamedTuple):
     level_db: NDArray[np.float32]
 
 
-def listen(tracks: Sequence[Track], copy: SileroCopy) -> Frames:
-    """Run channels of recordings side by side as one batch, a block at a time. Short ones end in silence."""
-    session = _session(copy)
-    rate = np.array(SAMPLE_RATE)
-    state = np.zeros((2, len(tracks), 128), np.float32)
-    quiet = np.zeros(len(tracks), int)
+def listen(tracks: Sequence[Track], copy: SileroCopy, *, twice: bool = False) -> Frames:
+    """Run channels of recordings side by side as one batch, a block at a time. Short ones end in silence.
+
+    Hold music can leave the model deaf to the speech that follows, but one whose state was just cleared
+    misses soft beginnings. With `twice`, each track is heard both ways, and the higher probability counts.
+    """
+    session, rate = _session(copy), np.array(SAMPLE_RATE)
+    passes = 2 if twice else 1
+    state = np.zeros((2, passes * len(tracks), 128), np.float32)
+    quiet = np.zeros(passes * len(tracks), int)
+    cleared = np.arange(len(quiet)) >= len(tracks)
     nothing = np.zeros((len(tracks), 0), np.float32)
     probabilities, levels = [nothing], [nothing]
     for block in _blocks(tracks):
         power = np.square(block[:, _CONTEXT:]).reshape(len(tracks), -1, FRAME).mean(axis=2)
         levels.append(10 * np.log10(power + 1e-12))
-        scores = np.empty_like(power)
+        batch = np.tile(block, (passes, 1))
+        scores = np.empty((len(batch), power.shape[1]), np.float32)
         for frame in range(scores.shape[1]):
-            window = block[:, frame * FRAME : (frame + 1) * FRAME + _CONTEXT]
+            window = batch[:, frame * FRAME : (frame + 1) * FRAME + _CONTEXT]
             score, state = session.run(None, {"input": window, "state": state, "sr": rate})
             scores[:, frame] = score[:, 0]
-            quiet = (quiet % _QUIET_FRAMES + 1) * (score[:, 0] < _QUIET_PROBABILITY)
-            state[:, quiet == _QUIET_FRAMES] = 0
-        probabilities.append(scores)
+            quiet = (quiet + 1) * (score[:, 0] < _QUIET_PROBABILITY)
+            if (due := cleared & (quiet >= _QUIET_FRAMES)).any():
+                state[:, due] = quiet[due] = 0
+        probabilities.append(scores.reshape(passes, len(tracks), -1).max(axis=0))
     return Frames(np.hstack(probabilities), np.hstack(levels))
 
 

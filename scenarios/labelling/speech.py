@@ -97,9 +97,9 @@ class Timeline:
         self._starts = [span.start for span in self._spans]
         self._latest_ends = list(accumulate((span.end for span in self._spans), max))
 
-    def next_onset(self, t: float) -> float | None:
-        """From `t` until the first span that starts at or after it."""
-        index = bisect_left(self._starts, t)
+    def next_onset(self, t: float, early_s: float = 0) -> float | None:
+        """From `t` until the first span that starts no more than `early_s` before it."""
+        index = bisect_left(self._starts, t - early_s)
         return elapsed(t, self._starts[index]) if index < len(self._starts) else None
 
     def latest_end(self, t: float) -> float:
