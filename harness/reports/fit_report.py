@@ -83,8 +83,8 @@ def _against(rival: str, compared: dict[str, Any]) -> str:
 
 
 def _change(figure: dict[str, Any], form: str) -> str:
-    interval = " to ".join(map(form.format, figure["interval"] or ())) or "too few conversations for a range"
-    return f"{form.format(figure['change'])} ({interval})"
+    value, low, high = (shown(figure[part], form) for part in ("value", "low", "high"))
+    return value if figure["low"] is None else f"{value} ({low} to {high})"
 
 
 def _rule(fit: Fit) -> Group:

@@ -203,8 +203,8 @@ def test_verdicts_tell_a_clear_gain_from_noise_and_from_a_trade(heard):
     assert verdict(many(patient), many(slow)) == "better"
     assert verdict(many(slow), many(patient)) == verdict(slow, slow) == "as_good"
     assert verdict(many(quick), many(slow)) == "trade_off"
-    two_calls = [replace(each, group=str(each.index % 2)) for each in patient]
-    assert verdict(two_calls, slow) == "unclear"
+    one_end = next(index for index, each in enumerate(quick) if each.is_turn_end)
+    assert verdict([*slow[:one_end], quick[one_end], *slow[one_end + 1 :]], slow) == "unclear"
     one_split = next(index for index, each in enumerate(quick) if each.split)
     nearly_patient = many(patient)
     nearly_patient[one_split] = quick[one_split]
