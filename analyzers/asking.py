@@ -89,6 +89,7 @@ class AskingAnalyzer(TimerAnalyzer):
 
     def clear(self) -> None:
         super().clear()
+        self._recent.clear()
         self._speaking = self._ended = False
         self._forget_silence()
 

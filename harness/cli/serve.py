@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyzers.server.wire import DEFAULT_HOST, DEFAULT_PORT
+from harness.cli.output import say
 from harness.errors import BadInput
 from harness.plan.checks import check_range
 
@@ -24,29 +25,33 @@ def serve(*, model: str = "stock", port: int = DEFAULT_PORT, host: str = DEFAULT
         port: The port to listen on; 0 takes any free one.
         host: The address to listen on. The server has no authentication.
     """
-    from analyzers.server.app import ModelStuck, TurnServer
-    from analyzers.server.model_files import find_clip_model
-    from harness.cli.output import say
-
+    code = 0
     try:
         with _listen(host, port) as listener:
-            path = find_clip_model(model)
-            server = TurnServer(path.stem, lambda: load_scorer(path))
-            shown_host = f"[{host}]" if ":" in host else host
-            ready = (
-                f"Serving {path.stem} on http://{shown_host}:{listener.getsockname()[1]} (Ctrl-C stops it)"
-            )
-            asyncio.run(_serve_until_terminated(server, listener, lambda: say(ready)))
+            _serve(model, listener)
+    except asyncio.CancelledError:  # SIGTERM
+        pass
     except KeyboardInterrupt:
-        say("Stopped.")
-        return 130
-    except asyncio.CancelledError:
-        say("Stopped.")
+        code = 130
+    say("Stopped.")
+    return code
+
+
+def _serve(model: str, listener: socket.socket) -> None:
+    from analyzers.server.app import ModelStuck, TurnServer
+    from analyzers.server.model_files import find_clip_model
+
+    path = find_clip_model(model)
+    host, port, *_ = listener.getsockname()
+    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    server = TurnServer(path.stem, lambda: load_scorer(path))
+    ready = f"Serving {path.stem} on {address} (Ctrl-C stops it)"
+    try:
+        asyncio.run(_serve_until_terminated(server, listener, lambda: say(ready)))
     except ModelStuck as error:
         say(f"replay: {error}; the model is stuck, so start the server again")
         # An ordinary exit would wait for the stuck thread.
         os._exit(os.EX_SOFTWARE)
-    return 0
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -101,6 +101,12 @@ def test_the_server_hears_the_whole_turn_up_to_eight_seconds(rate):
     assert server.heard == [1.1, 4.3, 7.5, 8.0]
 
 
+def test_a_clip_holds_nothing_of_the_turn_before():
+    server = Scripted(0.9)
+    call(server.http(), pauses(0.3, 0.3))
+    assert server.heard == [1.1, 0.7]
+
+
 @pytest.mark.parametrize("vad_stop_secs", [0.2, 0.4])
 @pytest.mark.parametrize(("p", "ends_at"), [(0.6, 0.54), (0.59, 3.5)])
 def test_grace_asks_after_its_hangover_and_wants_six_tenths(p, ends_at, vad_stop_secs):

@@ -118,6 +118,12 @@ def test_local_grace_runs_on_the_fast_clock(replay):
     assert run["commit_s"]["p50"] >= 0.4
 
 
+def test_the_manuals_example_builds_both_analyzers():
+    page, names = (Path(__file__).parents[2] / "docs/serving.md").read_text(), {}
+    exec(page.partition("```python\n")[2].partition("```")[0], names)
+    assert [names[name].params.stop_secs for name in ("remote", "grace", "local_grace")] == [3.0, 3.5, 2.5]
+
+
 def test_a_server_that_is_down_is_bad_input_except_for_grace(replay):
     with closed_port() as url:
         done = replay("--analyzer", url.replace("//", "//user:secret@"), *QUICK)
