@@ -36,7 +36,7 @@ def compare_runs(runs: Sequence[Run], by: Sequence[By] = (), *, has_baseline: bo
 
 
 def baseline_of(run: Run, runs: Sequence[Run]) -> Run | None:
-    """In a grid, the baseline's analyzer as it did with the same audio and VAD. Otherwise the first run."""
+    """In a grid, the baseline's analyzer with the same audio, VAD and STT. Otherwise the first run."""
     first = runs[0]
     if run is first:
         return None
@@ -56,7 +56,7 @@ def _analyzer(run: Run) -> object:
 
 
 def _hearing(run: Run) -> object:
-    return run.record.settings["condition"], run.record.settings["vad"]
+    return [run.record.settings.get(name) for name in ("condition", "vad", "stt_latency")]
 
 
 def _slice(baseline: Run | None, run: Run, positions: Sequence[int]) -> dict[str, Any]:

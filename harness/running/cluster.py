@@ -105,9 +105,14 @@ def cluster_pool(
 
 
 def _connect(address: str) -> "Client":
-    from distributed import Client
+    from distributed import Client, Security
+    from distributed.comm import get_address_host_port, parse_address
 
     try:
+        # The client would report these mistakes only as a timeout.
+        get_address_host_port(address)
+        if parse_address(address)[0] == "tls" and not Security().get_connection_args("client")["ssl_context"]:
+            raise ValueError("Dask's configuration has no TLS certificates")
         return Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BadInput(
@@ -133,14 +138,15 @@ def _quiet_dask() -> Iterator[None]:
     """Its log repeats, with tracebacks, what its exceptions say."""
     import distributed
 
-    log = logging.getLogger("distributed")
-    level = log.level
-    log.setLevel(logging.CRITICAL + 1)
+    levels = {log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))}
+    for log in levels:
+        log.setLevel(logging.CRITICAL + 1)
     try:
         with warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning):
             yield
     finally:
-        log.setLevel(level)
+        for log, level in levels.items():
+            log.setLevel(level)
 
 
 def _cause(error: BaseException) -> str:

@@ -1,0 +1,39 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.comparing.trade_offs import with_trade_offs
+from tests.comparing.saved import save_run, silences
+
+
+def test_many_configurations_get_a_row_each_with_the_best_marked_in_each_condition(replay):
+    for condition, commits in {"clean": (0.2, 0.3, 0.5, 0.6, 1.2), "phone": (0.3, 0.6, 0.7, 2)}.items():
+        for commit_s in commits:
+            save_run("sweep", f"timer:{commit_s}", commit_s, silences(8), condition)
+    table = replay("compare", "sweep", "--baseline", "none").out
+    marked = [line.split()[1] for line in table.splitlines() if line.startswith("* timer")]
+    assert marked == [f"timer:{commit_s}" for commit_s in (0.2, 0.5, 1.2, 0.3, 0.6, 2)]
+    assert (table.count("Splits"), table.count("timer:")) == (1, 9)
+    assert max(map(len, table.splitlines())) <= 80
+    assert "…" not in table
+
+
+def test_a_few_configurations_stay_side_by_side_with_the_best_named(replay):
+    runs = [save_run("sweep", f"timer:{commit_s}", commit_s, silences(8)) for commit_s in (0.2, 0.3, 1.2)]
+    assert "mean response: timer:0.2, timer:1.2\n" in replay("compare", *runs, "--baseline", "none").out
+
+
+@given(st.lists(st.tuples(st.sampled_from([None, 0, 0.1, 0.2]), st.integers(1, 4)), min_size=1))
+def test_the_best_trade_offs_are_those_that_nothing_beats(points):
+    runs = with_trade_offs(
+        [
+            {"split_rate": splits, "response_s": {"mean": wait}, "settings": {"condition": "clean"}}
+            for splits, wait in points
+        ]
+    )
+    # From the fewest splits up, each best point is quicker than all before it.
+    best, quickest = set(), 5
+    for splits, wait in sorted(point for point in points if point[0] is not None):
+        if wait < quickest:
+            best, quickest = best | {(splits, wait)}, wait
+    expected = [None if point[0] is None else point in best for point in points]
+    assert [run["best_trade_off"] for run in runs] == expected
