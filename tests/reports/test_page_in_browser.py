@@ -84,7 +84,7 @@ def test_the_list_sorts_and_turns_from_the_keyboard(page):
 
 
 def test_the_verdict_links_to_the_silences_behind_it(page):
-    page.locator("header").get_by_text("Pauses that only hasty splits").click()
+    page.locator("header").get_by_text("Pauses split by hasty").click()
     assert page.inner_text("#count") == "1\N{EN DASH}15 of 20"
     assert page.locator(".details .result").all_inner_texts() == ["talk-over", "held"]
     page.fill("#search", "no such words")

@@ -98,7 +98,26 @@ def test_past_the_cap_the_worst_silences_keep_their_audio(replay, saved, tmp_pat
     run = write_run(tmp_path, saved.found, two_bad)
     page = written(replay("report", run, "--audio", "--scenarios", saved.manifest))
     assert list(clips(page)) == ["s30", "s31"]
-    assert "only the worst 2 of 40 silences play" in page
+    assert "only 2 of 40 silences play" in page
+
+
+def test_past_the_cap_a_contrast_among_mild_silences_still_gets_audio(replay, saved, tmp_path, monkeypatch):
+    def slower_once(silence):
+        return patient(silence) if silence.id == "s39" else hasty(silence)
+
+    def slow_at_first(script):
+        return lambda silence: [*SPEECH, commit(3)] if silence.id in ("s1", "s3") else script(silence)
+
+    monkeypatch.setattr(audio, "MAX_CLIPS", 3)
+    runs = [
+        write_run(tmp_path, saved.found, slow_at_first(each), each.__name__) for each in (hasty, slower_once)
+    ]
+    assert "s39" in clips(written(replay("report", *runs, "--audio", "--scenarios", saved.manifest)))
+
+
+def test_no_timers_are_worked_out_where_frames_are_lost(saved, tmp_path):
+    run = load_run(write_run(tmp_path, saved.found, hasty, condition="drop:10"))
+    assert timer_curve(run, list(run.logs())) == []
 
 
 def test_audio_that_cant_be_vouched_for_is_refused(replay, saved, tmp_path):

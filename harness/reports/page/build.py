@@ -16,7 +16,7 @@ from harness.progress import Progress, no_progress
 from harness.reports.page import charts
 from harness.reports.page.analyzers import describe_analyzer
 from harness.reports.page.audio import MAX_CLIPS, encode_clips, hearing_of
-from harness.reports.page.silences import contrasts, describe_silence, worst_first
+from harness.reports.page.silences import contrasts, describe_silence, worst_first, worth_hearing
 from harness.reports.page.timer_curve import TimerPoint, timer_curve
 from harness.reports.page.verdict import Challenger, extremes, has_both_labels, headline, strongest
 from harness.reports.summary import Summary, summarise
@@ -50,10 +50,11 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
         for at, run in enumerate(runs[1:], 1)
     ]
     listing = _listing(runs, logs)
-    listing["views"] |= {found.key: found.positions for each in challengers for found in each.contrasts}
-    worst = [baseline.outcomes[position].id for position in listing["worstFirst"]]
+    found = [contrast for challenger in challengers for contrast in challenger.contrasts]
+    listing["views"] |= {contrast.key: contrast.positions for contrast in found}
+    ids = [baseline.outcomes[position].id for position in worth_hearing(listing["worstFirst"], found)]
     hearings = list(dict.fromkeys(map(hearing_of, runs)))
-    clips = encode_clips([recordings[id] for id in worst], hearings, progress) if recordings else {}
+    clips = encode_clips([recordings[id] for id in ids], hearings, progress) if recordings else {}
     figures = _figures(runs, summaries, logs, timers)
 
     assets = PackageLoader("harness.reports.page", "assets")
@@ -69,6 +70,7 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
         facts=list(describe_runs(summaries)),
         warnings=[warning for summary in summaries for warning in timing_warnings(summary)],
         challengers=challengers,
+        timers=timers,
         strongest=strongest(challengers),
         describe_analyzer=describe_analyzer,
         rows={title: [row for row in rows if _is_shown(row, summaries)] for title, rows in SECTIONS.items()},
@@ -79,7 +81,7 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
         listing=base64.b64encode(gzip.compress(json.dumps(listing).encode(), 6, mtime=0)).decode(),
         clips=list(clips.items()),
         max_clips=MAX_CLIPS,
-        total=len(worst),
+        total=len(ids),
     )
 
 

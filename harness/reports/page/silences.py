@@ -26,8 +26,8 @@ _MARGIN_S = 0.15
 
 # Each asks of a silence's outcome in the baseline and in another run.
 _CONTRASTS: dict[str, Callable[[Outcome, Outcome], bool | None]] = {
-    "Pauses that only {baseline} splits": lambda base, other: base.split and not other.split,
-    "Pauses that only {run} splits": lambda base, other: other.split and not base.split,
+    "Pauses split by {baseline}, not {run}": lambda base, other: base.split and not other.split,
+    "Pauses split by {run}, not {baseline}": lambda base, other: other.split and not base.split,
     "Turn ends that {run} answers sooner": lambda base, other: _is_sooner(other, base),
     "Turn ends that {run} answers later": lambda base, other: _is_sooner(base, other),
 }
@@ -63,7 +63,17 @@ def worst_first(runs: Sequence[Run]) -> list[int]:
     by_label = (
         [at for at in ranked if runs[0].outcomes[at].is_turn_end == is_end] for is_end in (False, True)
     )
-    return [at for pair in zip_longest(*by_label) for at in pair if at is not None]
+    return _in_turn(*by_label)
+
+
+def worth_hearing(worst: list[int], found: Sequence[Contrast]) -> list[int]:
+    """The worst silences in turn with the worst of each contrast, so that each gets some audio."""
+    rank = {position: place for place, position in enumerate(worst)}
+    return _in_turn(worst, _in_turn(*(sorted(each.positions, key=rank.__getitem__) for each in found)))
+
+
+def _in_turn(*queues: list[int]) -> list[int]:
+    return list(dict.fromkeys(at for heads in zip_longest(*queues) for at in heads if at is not None))
 
 
 def describe_silence(

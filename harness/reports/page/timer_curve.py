@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from harness.events import Event
 from harness.scoring.outcomes import EARLIEST_S
 from harness.store.runs import Run
+from scenarios.conditions import parse_condition
 
 TIMERS_S = np.arange(2, 31) / 10
 
@@ -21,17 +22,22 @@ class TimerPoint:
 
 
 def timer_curve(run: Run, logs: Sequence[list[Event]]) -> list[TimerPoint]:
-    """Splits and mean response for each timer, shortest first; empty without silences of both labels.
+    """Splits and mean response for each timer, shortest first. `logs` are in the order of the outcomes.
 
-    `logs` are in the order of the run's outcomes.
+    Empty without silences of both labels, and where a timer would wait for more than the VAD: for frames
+    that are lost or late, or for a transcript.
     """
+    settings = run.record.settings
+    condition = parse_condition(settings["condition"])
+    if condition.drop or condition.stall or condition.dropout or settings.get("pipeline") == "agent":
+        return []
     is_end = np.array([outcome.is_turn_end for outcome in run.outcomes])
     if is_end.all() or not is_end.any():
         return []
     commits = np.array([_commits(log) for log in logs])
     gaps = np.array([outcome.gap_s for outcome in run.outcomes if not outcome.is_turn_end])
     splits = (commits[~is_end] < gaps[:, None]).mean(axis=0)
-    waits = np.nan_to_num(commits[is_end], posinf=run.record.settings["miss_s"]).mean(axis=0)
+    waits = np.nan_to_num(commits[is_end], posinf=settings["miss_s"]).mean(axis=0)
     points = zip(TIMERS_S.tolist(), splits.tolist(), (waits + run.llm_latency).tolist(), strict=True)
     return [TimerPoint(*point) for point in points]
 
