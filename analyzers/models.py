@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from analyzers.encoders import Encoder
 from analyzers.errors import AnalyzerError
 from analyzers.files import sha256_of
+from analyzers.published import is_unpinned, model_paths
 from analyzers.rules import NEVER, Precision, Rule, RuleFile, Thresholds, read_stored
 
 CARD_NAME = "model.json"
@@ -56,8 +57,14 @@ class Model:
         return self.name if BUILT_IN.get(self.name) == self.folder else str(self.folder)
 
     @property
+    def uses_published_files(self) -> bool:
+        return "published" in (self.card.encoder, self.card.heads)
+
+    @property
     def label(self) -> str:
-        return self.name if self.precision == self.card.precision else f"{self.name} ({self.precision})"
+        """The name, and what makes its scores differ from those that the name stands for."""
+        precision = "" if self.precision == self.card.precision else f" ({self.precision})"
+        return self.name + precision + (" (unpinned)" if self.uses_published_files and is_unpinned() else "")
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -100,8 +107,6 @@ class Model:
 
     def _file(self, name: str, published_index: int) -> Path:
         if name == "published":
-            from analyzers.published import model_paths
-
             return Path(model_paths()[published_index])
         path = self.folder / name
         if not path.is_file():

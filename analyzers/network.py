@@ -10,7 +10,7 @@ import onnxruntime
 from analyzers.errors import AnalyzerError
 from analyzers.features import RECENT_COLUMNS, Floats, LogMelStream, Snapshot, mel20
 
-_ENCODER_INPUTS = ["input_features"]
+ENCODER_INPUTS = ["input_features"]
 _HEADS_INPUTS = ["pooled", "mel20", "tau_feat"]
 
 
@@ -28,8 +28,8 @@ class Network:
     """Stateless, so any number of calls and threads can use one."""
 
     def __init__(self, encoder_onnx: Path, heads_onnx: Path | None, threads: int = 1) -> None:
-        self._encoder = _open(encoder_onnx, threads, _ENCODER_INPUTS, outputs=2, kind="pooled encoder")
-        self._heads = heads_onnx and _open(heads_onnx, 1, _HEADS_INPUTS, outputs=1, kind="heads model")
+        self._encoder = open_session(encoder_onnx, threads, ENCODER_INPUTS, outputs=2, kind="pooled encoder")
+        self._heads = heads_onnx and open_session(heads_onnx, 1, _HEADS_INPUTS, outputs=1, kind="heads model")
         # The first pass allocates; better here than in a caller's first silence.
         self.read(LogMelStream().snapshot(0.0, False))
 
@@ -79,7 +79,7 @@ def shared_network(encoder_onnx: str | Path, heads_onnx: str | Path | None, thre
     return network
 
 
-def _open(
+def open_session(
     path: Path, threads: int, inputs: list[str], outputs: int, kind: str
 ) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()

@@ -1,6 +1,6 @@
 """Whole commands against the length of their audio: `python benchmarks/replay_speed.py [FLAG ...]`.
 
-Each starts with an empty cache and an empty results folder. Extra flags, such as --scenarios, go to all of them.
+Each starts with an empty cache and results folder. Extra flags, such as --scenarios, go to all of them.
 """
 
 import json

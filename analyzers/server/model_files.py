@@ -4,7 +4,7 @@ from pathlib import Path
 
 from analyzers.encoders import pipecat_model_path
 from analyzers.errors import AnalyzerError
-from analyzers.network import _ENCODER_INPUTS, _open
+from analyzers.network import ENCODER_INPUTS, open_session
 
 
 def find_clip_model(name: str) -> Path:
@@ -19,5 +19,5 @@ def find_clip_model(name: str) -> Path:
     if not word.endswith(".onnx"):
         raise AnalyzerError(f"no clip model {name!r}; choose stock, stock-fp32, clip-end or an .onnx file")
     path = Path(name).expanduser().absolute()
-    _open(path, 1, _ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
+    open_session(path, 1, ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
     return path

@@ -7,6 +7,7 @@ import numpy as np
 from harness.errors import BadInput
 from harness.offline.cache import recording_hash
 from harness.offline.scores import Flags
+from scenarios.ami.samples import parse_ami_set
 from scenarios.sets import ScenarioSet
 from scenarios.silence import Silence
 
@@ -44,7 +45,12 @@ def require_apart(fitted_on: ScenarioSet, held_out: ScenarioSet) -> None:
     paths = {silence.audio for silence in fitted_on.silences + held_out.silences}
     hashes = {path: recording_hash(path) for path in paths}
 
+    # A fetched AMI set has a file for each silence, so only the group tells that two share a meeting.
+    both_ami = parse_ami_set(fitted_on.name) and parse_ami_set(held_out.name)
+
     def marks(silence: Silence) -> set[object]:
+        if both_ami:
+            return {silence.group}
         return {(hashes[silence.audio], silence.group), (hashes[silence.audio], silence.t)}
 
     seen = set().union(*map(marks, fitted_on.silences))

@@ -14,7 +14,7 @@ import soundfile
 import soxr
 
 from analyzers.features import FFT_SIZE, HOP, SAMPLE_RATE, WINDOW_SAMPLES, Floats, LogMelStream, mel20
-from analyzers.network import _ENCODER_INPUTS, _open, shared_network
+from analyzers.network import ENCODER_INPUTS, open_session, shared_network
 from harness.errors import BadInput
 from harness.offline.clip_files import Clip, find_clips
 from harness.offline.options import EvalOptions
@@ -100,7 +100,7 @@ def _ask_model(files: ModelFiles, log_mel: Floats) -> Answers:
 
 
 def _open_graph(path: Path) -> Any:
-    return _open(path, 1, _ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
+    return open_session(path, 1, ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
 
 
 _graph_in_worker = cache(_open_graph)

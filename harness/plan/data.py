@@ -15,14 +15,6 @@ from scenarios.errors import ScenarioError
 from scenarios.sets import BUNDLED_SETS, ScenarioSet, load_bundled_set, load_manifest_set
 
 
-class UnpinnedModel(Model):
-    """Built on files that `replay fetch --unpinned` accepted, which need not be the authors'."""
-
-    @property
-    def label(self) -> str:
-        return f"{super().label} (unpinned)"
-
-
 def find_set(name: str | Path | None, limit: int | None = None) -> ScenarioSet:
     """A named set or a manifest; None is the default set, which never opens a connection."""
     check_range("--limit", limit, 1, 10_000_000)
@@ -45,12 +37,8 @@ def find_set(name: str | Path | None, limit: int | None = None) -> ScenarioSet:
 
 def find_model(options: DataOptions) -> Model:
     model = load_model(options.model or default_model(), options.precision)
-    if "published" not in (model.card.encoder, model.card.heads):
-        return model
-    if not options.model:
+    if model.uses_published_files and not options.model:
         _require_fetched(*published.model_files())
-    if published.is_unpinned():
-        return UnpinnedModel(model.name, model.folder, model.card, model.precision)
     return model
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from analyzers.models import BUILT_IN, Model, load_rule_file
-from analyzers.network import _ENCODER_INPUTS, _open, shared_network
+from analyzers.network import ENCODER_INPUTS, open_session, shared_network
 from analyzers.rules import MAX_BACKSTOP_S, Rule
 from harness.errors import BadInput
 from harness.plan.checks import parse_number
@@ -92,7 +92,7 @@ def _smart_turn(name: str, options: AnalyzerOptions) -> SmartTurn:
 
         return SmartTurn("stock-fp32", stock_fp32_path(), stop_secs)
     path = Path(name).expanduser().absolute()
-    _open(path, 1, _ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
+    open_session(path, 1, ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
     return SmartTurn(path.stem, path, stop_secs)
 
 
