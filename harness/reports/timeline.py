@@ -97,7 +97,10 @@ def harm(outcome: Outcome) -> float:
 def explain(outcome: Outcome, log: list[Event]) -> str:
     """Why the silence ended as it did, and what the user made of that."""
     consequence = _for_turn_end if outcome.is_turn_end else _for_pause
-    return " ".join([_cause(outcome, log), *consequence(outcome)])
+    failures = (
+        [f"Failed requests to the server: {outcome.server_failures}."] if outcome.server_failures else []
+    )
+    return " ".join([_cause(outcome, log), *failures, *consequence(outcome)])
 
 
 def describe_vad_offset(outcome: Outcome) -> str:

@@ -24,6 +24,7 @@ from tests.reports.scripted import RESUMES, SPEECH, commit, event, score, scored
         ("complete", [*SPEECH, score(0.3, 0.99, 1.01), commit(3)], "backstop", "a point that never commits"),
         ("complete", [*SPEECH, event("eager", 0.3), commit(1.3, True)], "backstop", "waited 1.30 s"),
         ("complete", SPEECH, "never ended", "counts as a wait of 4.00 s"),
+        ("complete", [*SPEECH, event("server_failure", 0.3), commit(3)], "backstop", "to the server: 1"),
         ("complete", [], "never opened", "opened no turn"),
         ("complete", [*SPEECH[:2], commit(-0.7)], "closed early", "0.70 s before the labelled end"),
         ("incomplete", [*SPEECH, commit(0.3)], "talk-over", "spoke at 1.10 s; the user went on at 1.50 s"),

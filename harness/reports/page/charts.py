@@ -53,6 +53,7 @@ def trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figur
             error_x=_error_bar(splits, run["intervals"]["split_rate"], colour),
             error_y=_error_bar(response, run["intervals"]["response_s"]["mean"], colour),
             hovertemplate="%{x:.0%} split, %{y:.2f} s",
+            cliponaxis=False,
         )
     return figure.update_xaxes(tickformat=".0%", rangemode="tozero").update_layout(margin_r=36)
 

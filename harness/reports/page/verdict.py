@@ -114,7 +114,7 @@ def extremes(runs: Sequence[Summary]) -> str:
         tied = [run["name"] for run in runs if figure_at(run, metric) == figure_at(best, metric)]
         return f"{', '.join(tied)} ({_figure(best, metric)})"
 
-    return f"Fewest splits: {lowest(_SPLITS)}. Shortest mean wait: {lowest(_WAIT)}."
+    return f"Fewest splits measured: {lowest(_SPLITS)}. Shortest mean wait: {lowest(_WAIT)}."
 
 
 def _hedge(challenger: Challenger, metric: str) -> str:
