@@ -25,6 +25,7 @@ COMMANDS = {
     "report": "Write saved runs as one HTML page.",
     "serve": "Serve turn detection over HTTP.",
 }
+_RESUMABLE = ("replay", "fetch", "eval", "fit", "train")
 
 
 def _shown_default(value: object) -> str | None:
@@ -50,11 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0 when done, 1 when a run failed or missed a limit, 2 on bad input, 130 when interrupted."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    command = None
     try:
         command, bound, _ = build_app().parse_args(arguments, print_error=False, exit_on_error=False)
         return command(*bound.args, **bound.kwargs) or 0
     except KeyboardInterrupt:
-        return _fail("interrupted; what was finished is saved, and the same command resumes", 130)
+        resumes = command and command.__name__ in _RESUMABLE
+        return _fail("interrupted; the same command resumes" if resumes else "interrupted", 130)
     except CycloptsError as error:
         return _fail(f"{' '.join(str(error).split())} See `replay --help`.", 2)
     except BrokenPipeError:

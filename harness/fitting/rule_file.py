@@ -1,14 +1,13 @@
 """Saving a fitted rule without losing what was there."""
 
 import os
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from analyzers.errors import AnalyzerError
-from analyzers.files import write_atomically
 from analyzers.models import BUILT_IN, Model
 from analyzers.rules import Rule, RuleFile, read_stored
+from harness.destinations import check_writable, replace_keeping_earlier
 from harness.errors import BadInput
 
 
@@ -20,9 +19,7 @@ def check_destination(path: Path) -> None:
             read_stored(RuleFile, path, "rule file")
         except AnalyzerError:
             raise BadInput(f"{path} exists and is not a rule file; give another --out") from None
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise BadInput(f"can't write {path}, as {folder} is not a writable folder; give another --out")
+    check_writable(path)
 
 
 def save_rule(path: Path, rule: Rule, model: Model, fitted: dict[str, Any]) -> Path | None:
@@ -34,13 +31,7 @@ def save_rule(path: Path, rule: Rule, model: Model, fitted: dict[str, Any]) -> P
         model_fingerprint=model.fingerprint,
         fitted=fitted,
     )
-    content, kept = f"{saved.model_dump_json(indent=2)}\n".encode(), None
-    if path.exists() and (earlier := path.read_bytes()) != content:
-        names = (path.with_suffix(f".{number}.json") for number in count(1))
-        kept = next(name for name in names if not os.path.lexists(name))
-        write_atomically(kept, earlier)
-    write_atomically(path, content)
-    return kept
+    return replace_keeping_earlier(path, f"{saved.model_dump_json(indent=2)}\n".encode())
 
 
 def _relative(folder: Path, rule_file: Path) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from analyzers.models import BUILT_IN, Model, load_rule_file
 from analyzers.network import ENCODER_INPUTS, open_session, shared_network
+from analyzers.published import stock_fp32_path
 from analyzers.rules import MAX_BACKSTOP_S, Rule
 from harness.errors import BadInput
 from harness.plan.checks import parse_number
@@ -51,12 +52,12 @@ def choose_detectors(options: AnalyzerOptions) -> list[Detector]:
 def find_detector(name: str, options: AnalyzerOptions) -> Detector:
     """To add a kind of analyzer, subclass `Detector` and recognise its name here."""
     word = name.lower()
-    if word in ("stock", "stock-fp32") or word.endswith(".onnx"):
-        return _smart_turn(name, options)
     if word.startswith(("http://", "https://", "grace:")) or word == "grace":
         from harness.plan.remote import find_remote
 
         return find_remote(name, options)
+    if word in ("stock", "stock-fp32") or word.endswith(".onnx"):
+        return _smart_turn(name, options)
     if word.partition(":")[0] == "timer":
         seconds = parse_number("timer:SECONDS", word.partition(":")[2], 0.01, MAX_BACKSTOP_S)
         return Timer(f"timer:{seconds:g}", seconds)
@@ -88,8 +89,6 @@ def _smart_turn(name: str, options: AnalyzerOptions) -> SmartTurn:
     if name.lower() == "stock":
         return SmartTurn("stock", stop_secs=stop_secs)
     if name.lower() == "stock-fp32":
-        from analyzers.published import stock_fp32_path
-
         return SmartTurn("stock-fp32", stock_fp32_path(), stop_secs)
     path = Path(name).expanduser().absolute()
     open_session(path, 1, ENCODER_INPUTS, outputs=1, kind="Smart Turn model")

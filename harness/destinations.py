@@ -1,0 +1,26 @@
+"""What every `--out` needs: to be writable before work starts, and to lose nothing that was there."""
+
+import os
+from itertools import count
+from pathlib import Path
+
+from analyzers.files import write_atomically
+from harness.errors import BadInput
+
+
+def check_writable(path: Path) -> None:
+    """Refuse unless the path can be made, with any folders that it lacks."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise BadInput(f"can't write in {folder}, which is not a writable folder; give another --out")
+
+
+def replace_keeping_earlier(path: Path, content: bytes) -> Path | None:
+    """Write the file. If it held something else, that is now in the returned one: `rule.1.json`, say."""
+    kept = None
+    if path.exists() and (earlier := path.read_bytes()) != content:
+        names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+        kept = next(name for name in names if not os.path.lexists(name))
+        write_atomically(kept, earlier)
+    write_atomically(path, content)
+    return kept
