@@ -72,6 +72,9 @@ class TurnAnalyzerEagerUserTurnStopStrategy(TurnAnalyzerUserTurnStopStrategy):
             self._speculation = UserTurnSpeculation(text=self._transcript())
             self._expiry = self.create_task(self._expire())
             await self.start_user_turn_speculation(self._speculation)
+            # Let the LLM take the context in. If the user resumes on this very frame, the withdrawal would
+            # otherwise overtake it, and the reply would be made and held all the same.
+            await asyncio.sleep(0)
 
     async def report_user_turn_stopped(
         self, *, enable_user_speaking_frames: bool | None = None, confirms_speculation: bool = False
