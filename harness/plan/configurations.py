@@ -121,7 +121,8 @@ def plan_configurations(
     axes = {setting: _vad_values(options, setting) for setting in _VAD_RANGES}
     conditions = list(dict.fromkeys(map(parse_condition, options.condition))) or [Condition()]
     detectors = choose_detectors(options)
-    if (count := math.prod(map(len, [detectors, conditions, agents, *axes.values()]))) > MAX_CONFIGURATIONS:
+    count = len(detectors) * len(conditions) * len(agents) * math.prod(map(len, axes.values()))
+    if count > MAX_CONFIGURATIONS:
         raise BadInput(
             f"this grid has {count} configurations and the limit is {MAX_CONFIGURATIONS}; give fewer values"
         )

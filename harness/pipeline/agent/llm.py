@@ -5,7 +5,9 @@ import itertools
 from dataclasses import fields
 
 from pipecat.frames.frames import (
+    EndFrame,
     Frame,
+    InterruptionFrame,
     LLMContextFrame,
     LLMFullResponseEndFrame,
     LLMFullResponseStartFrame,
@@ -28,13 +30,30 @@ class SimulatedLLMService(LLMService):
         self._latency = latency
         self._log = log
         self._calls = itertools.count(1)
+        self._last_interruption = -1
+        self._ended = False
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        if isinstance(frame, InterruptionFrame):
+            self._last_interruption = frame.id
+        elif isinstance(frame, EndFrame):
+            # The aggregator then sends the words of a turn that is still open, which nobody asked to answer.
+            self._ended = True
+        elif isinstance(frame, LLMContextFrame) and (self._ended or self.was_overtaken(frame)):
+            return
         await super().process_frame(frame, direction)
         if isinstance(frame, LLMContextFrame):
             await self._answer(frame)
         else:
             await self.push_frame(frame, direction)
+
+    def was_overtaken(self, context: LLMContextFrame) -> bool:
+        """Whether the interruption that should have cancelled it came first. Frame ids only grow.
+
+        On the fast clock a commit and the VAD's start can share one step of the loop, and system frames jump
+        the queue. In real time, the VAD's own thread keeps the two apart.
+        """
+        return context.id < self._last_interruption
 
     async def _answer(self, question: LLMContextFrame) -> None:
         call = next(self._calls)

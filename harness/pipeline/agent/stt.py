@@ -29,6 +29,8 @@ WORD_S = 0.3
 _PATIENCE_S = 0.5
 # An interruption can flush a transcript from its reader's queue, so the wait for it has an end.
 _HANDOVER_S = 0.1
+# A round latency falls on an audio frame. The transcript goes first, instead of racing that frame's decision.
+_HEAD_START_S = 0.0001
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class SimulatedSTT(FrameProcessor):
         self, latency: float, vad_stop_secs: float, changes: bool, reader: FrameProcessor, log: EventLog
     ) -> None:
         super().__init__(enable_direct_mode=True)
-        self._lag = max(latency, vad_stop_secs)
+        self._lag = max(latency - _HEAD_START_S, vad_stop_secs)
         self._instant = latency <= vad_stop_secs
         self._log = log
         self._words = (f"word{number}" for number in itertools.count(1))

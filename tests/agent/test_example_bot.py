@@ -1,0 +1,49 @@
+import asyncio
+import runpy
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from pipecat.frames.frames import EndWorkerFrame
+from pipecat.processors.filters.identity_filter import IdentityFilter
+from pipecat.processors.frame_processor import FrameDirection
+
+from harness.pipeline.agent.llm import SimulatedLLMService
+from harness.pipeline.agent.stt import SimulatedSTT
+from harness.pipeline.agent.voice import SimulatedVoice
+from harness.pipeline.failures import logged_errors
+from harness.pipeline.fast_clock import run_fast
+from harness.pipeline.log import EventLog
+from harness.pipeline.source import PacedSource, load_clip
+from harness.plan.configurations import Configuration
+from harness.plan.detectors import Timer
+from scenarios.sets import load_bundled_set
+
+EXAMPLE = Path(__file__).parents[2] / "docs/examples/bot.py"
+
+
+async def hold_call(silence):
+    run_bot = runpy.run_path(str(EXAMPLE))["run_bot"]
+    log, microphone = EventLog(), PacedSource()
+    transport = SimpleNamespace(input=lambda: microphone, output=IdentityFilter)
+    stt = SimulatedSTT(0.3, 0.2, False, IdentityFilter(), log)
+    with logged_errors() as errors:
+        bot = asyncio.create_task(
+            run_bot(transport, stt, SimulatedLLMService(0.8, log), SimulatedVoice(0, log))
+        )
+        await microphone.play(load_clip(silence, Configuration(Timer("timer", 3))), time.monotonic() + 1)
+        await microphone.push_frame(EndWorkerFrame(), FrameDirection.UPSTREAM)
+        messages = await bot
+    assert not errors
+    return messages, log.events
+
+
+def test_the_example_bot_answers_a_turn_with_the_reply_that_it_started_early():
+    for silence in [each for each in load_bundled_set("bundled").silences if each.is_turn_end][:12]:
+        messages, events = run_fast(hold_call(silence))
+        last_call = [event for event in events if event["event"] == "llm_call"][-1]
+        assert [message["role"] for message in messages[-2:]] == ["user", "assistant"]
+        assert messages[-1]["content"] == f"Reply {last_call['call']}."
+        if last_call["speculative"]:
+            return
+    raise AssertionError("no speculation was confirmed")
