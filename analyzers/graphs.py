@@ -11,6 +11,7 @@ from analyzers.features import COLUMNS
 POOLED = "sum_1"
 POOLED_SIZE = 384
 _CONTRIB = "com.microsoft"
+_INT8_PRODUCT = "DynamicQuantizeMatMul"
 
 
 def expose_pooled(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -56,7 +57,7 @@ def quantise_dynamically(model: onnx.ModelProto) -> onnx.ModelProto:
         scale = np.maximum(np.abs(weights).max(axis=0), 1e-12) / np.float32(127)
         levels = constants.add(f"{output}/levels", np.round(weights / scale).astype(np.int8))
         inputs = [source, levels, constants.add(f"{output}/scale", scale)]
-        return helper.make_node("DynamicQuantizeMatMul", inputs, [output], domain=_CONTRIB)
+        return helper.make_node(_INT8_PRODUCT, inputs, [output], domain=_CONTRIB)
 
     def convolution_as_product(node: onnx.NodeProto) -> list[onnx.NodeProto]:
         # Both of Whisper's convolutions span 3 of the 800 columns, padded by one at each end.
@@ -99,6 +100,41 @@ def quantise_dynamically(model: onnx.ModelProto) -> onnx.ModelProto:
 
     if all(entry.domain != _CONTRIB for entry in model.opset_import):
         model.opset_import.append(helper.make_opsetid(_CONTRIB, 1))
+    return _fuse_biases(_rewritten(model, rewrite))
+
+
+def _fuse_biases(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Let each int8 product add its own bias, which saves a pass over its output."""
+    constants = _Constants(model)
+    products = {node.output[0]: node for node in model.graph.node if node.op_type == _INT8_PRODUCT}
+
+    def rewrite(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+        if node.op_type == "Add" and node.input[0] in products and node.input[1] in constants:
+            inputs = [*products[node.input[0]].input, "", node.input[1]]
+            if constants[node.input[1]].ndim == 1:
+                return [helper.make_node(_INT8_PRODUCT, inputs, node.output, domain=_CONTRIB)]
+        return [node]
+
+    return _rewritten(model, rewrite)
+
+
+def unsign_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Store dynamic int8 weights as uint8. The results are the same, and can't overflow on any CPU.
+
+    For a file that other programs open, without the session setting that guards ours.
+    """
+    constants = _Constants(model)
+
+    def rewrite(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+        if node.op_type == _INT8_PRODUCT:
+            name, signed = node.input[1], constants[node.input[1]]
+            node.input[1] = constants.add(
+                f"{name}/unsigned", (signed.astype(np.int16) + 128).astype(np.uint8)
+            )
+            zero = constants.add(f"{name}/zero", np.full(signed.shape[1], 128, np.uint8))
+            node.input[:] = [*node.input[:3], zero, *node.input[4:]]
+        return [node]
+
     return _rewritten(model, rewrite)
 
 

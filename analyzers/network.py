@@ -2,6 +2,7 @@
 
 import weakref
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import onnxruntime
 from analyzers.errors import AnalyzerError
 from analyzers.features import RECENT_COLUMNS, Floats, LogMelStream, Snapshot, mel20
 
+# One MatMulInteger node.
+OVERFLOW_PROBE = Path(__file__).parent / "data" / "int8_product.onnx"
 ENCODER_INPUTS = ["input_features"]
 _HEADS_INPUTS = ["pooled", "mel20", "tau_feat"]
 
@@ -79,6 +82,16 @@ def shared_network(encoder_onnx: str | Path, heads_onnx: str | Path | None, thre
     return network
 
 
+@cache
+def int8_overflows() -> bool:
+    """Whether int8 products saturate here, as on x86 without VNNI, where that moves a score by up to 0.4."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    probe = onnxruntime.InferenceSession(OVERFLOW_PROBE.read_bytes(), options, ["CPUExecutionProvider"])
+    [product] = probe.run(None, {"a": np.full((8, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)})
+    return bool((product != 64 * 255 * 127).any())
+
+
 def open_session(
     path: Path, threads: int, inputs: list[str], outputs: int, kind: str
 ) -> onnxruntime.InferenceSession:
@@ -86,6 +99,8 @@ def open_session(
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # The guard costs half as much time again, even on a CPU that doesn't need it.
+    options.add_session_config_entry("session.x64quantprecision", str(int(int8_overflows())))
     try:
         session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no narrower base

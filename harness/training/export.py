@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from analyzers.graphs import unsign_weights
 from analyzers.models import Model
 from analyzers.network import shared_network
 from harness.errors import BadInput, RunFailed
@@ -56,7 +57,7 @@ def run_export(options: ExportOptions, progress: Progress = no_progress) -> dict
             "brier_after": float(np.square(platt(p) - is_end).mean()),
         }
     with drafted(out) as draft:
-        onnx.save(clip_end_graph(onnx.load(encoder), onnx.load(heads), platt), draft)
+        onnx.save(clip_end_graph(unsign_weights(onnx.load(encoder)), onnx.load(heads), platt), draft)
         _check(draft, model, platt, found.silences[0])
     return {"file": str(out), "model": model.label, **asdict(platt), "calibration": calibration}
 
