@@ -51,24 +51,13 @@ class TurnAnalyzerEagerUserTurnStopStrategy(TurnAnalyzerUserTurnStopStrategy):
         self._interim = ""
 
     async def process_frame(self, frame: Frame) -> None:
-        if isinstance(frame, VADUserStartedSpeakingFrame):
-            self._user_speaking = True
-            await self._withdraw()
-        elif isinstance(frame, VADUserStoppedSpeakingFrame):
-            self._user_speaking = False
-            if hasattr(self._analyzer, "update_vad_stop_secs"):
-                self._analyzer.update_vad_stop_secs(frame.stop_secs)
-        elif isinstance(frame, TranscriptionFrame):
-            self._finals.append(frame.text)
-            self._interim = ""
-        elif isinstance(frame, InterimTranscriptionFrame):
-            self._interim = frame.text
-        elif isinstance(frame, UserTurnResponseCancelFrame):
-            await self._forget()
+        is_audio = isinstance(frame, InputAudioRawFrame)
+        if not is_audio:
+            await self._follow(frame)
 
         await super().process_frame(frame)
 
-        if isinstance(frame, InputAudioRawFrame | VADUserStoppedSpeakingFrame) and self._should_speculate():
+        if (is_audio or isinstance(frame, VADUserStoppedSpeakingFrame)) and self._should_speculate():
             self._speculation = UserTurnSpeculation(text=self._transcript())
             self._expiry = self.create_task(self._expire())
             await self.start_user_turn_speculation(self._speculation)
@@ -99,6 +88,22 @@ class TurnAnalyzerEagerUserTurnStopStrategy(TurnAnalyzerUserTurnStopStrategy):
     async def cleanup(self) -> None:
         await self._forget()
         await super().cleanup()
+
+    async def _follow(self, frame: Frame) -> None:
+        if isinstance(frame, VADUserStartedSpeakingFrame):
+            self._user_speaking = True
+            await self._withdraw()
+        elif isinstance(frame, VADUserStoppedSpeakingFrame):
+            self._user_speaking = False
+            if hasattr(self._analyzer, "update_vad_stop_secs"):
+                self._analyzer.update_vad_stop_secs(frame.stop_secs)
+        elif isinstance(frame, TranscriptionFrame):
+            self._finals.append(frame.text)
+            self._interim = ""
+        elif isinstance(frame, InterimTranscriptionFrame):
+            self._interim = frame.text
+        elif isinstance(frame, UserTurnResponseCancelFrame):
+            await self._forget()
 
     def _should_speculate(self) -> bool:
         eager = hasattr(self._analyzer, "pop_eager") and self._analyzer.pop_eager()

@@ -22,8 +22,8 @@ COLUMNS = 800
 WINDOW_SAMPLES = COLUMNS * HOP
 RECENT_COLUMNS = 100
 
-# Few enough that OpenBLAS keeps the product on one thread; enough to spread numpy's call overhead.
-_COLUMNS_PER_BATCH = 16
+# Few enough that the working arrays stay in the CPU's cache.
+_COLUMNS_PER_BLOCK = 40
 _HANN = np.hanning(FFT_SIZE + 1)[:-1]
 _HANN_BIN_1 = -FFT_SIZE / 4
 # After the mel powers, each stored column has bin 1, and the sum and energy of its own 160 samples.
@@ -41,6 +41,10 @@ def _slaney_filters() -> NDArray[np.float64]:
 
 
 _FILTERS = _slaney_filters()
+# Each filter's own bins, end to end. A dense product would wake BLAS threads, which spin in a bot's process.
+_TAP_MELS, _TAP_BINS = np.nonzero(_FILTERS.T)
+_TAP_WEIGHTS = _FILTERS[_TAP_BINS, _TAP_MELS]
+_FIRST_TAPS = np.searchsorted(_TAP_MELS, np.arange(MELS))
 _BIN_1_WEIGHTS = np.trim_zeros(_FILTERS[1], "b").astype(np.float32)
 
 
@@ -73,42 +77,51 @@ def mel20(log_mel: Floats) -> Floats:
 
 
 class LogMelStream:
-    """Takes 16 kHz audio in pieces of any size. A snapshot ends 10 ms before the audio does."""
+    """Takes 16 kHz audio in pieces of any size. A snapshot ends 10 ms before the audio does.
+
+    A column is transformed when a snapshot first needs it, so audio that no decision reads costs nothing.
+    """
 
     def __init__(self) -> None:
-        self._ring = np.zeros((COLUMNS, MELS + 4), np.float32)
-        self._written = 0
+        self._columns = np.zeros((COLUMNS, MELS + 4), np.float32)
         self._waiting = [np.zeros(FFT_SIZE // 2, np.float32)]
         self._waiting_samples = FFT_SIZE // 2
 
     def append(self, audio: Floats) -> None:
         self._waiting.append(audio)
         self._waiting_samples += len(audio)
-        if self._waiting_samples >= FFT_SIZE + (_COLUMNS_PER_BATCH - 2) * HOP:
-            self._transform_waiting()
+        if self._waiting_samples > 2 * WINDOW_SAMPLES:
+            self._gather()
 
     def snapshot(self, tau: float, speaking: bool) -> Snapshot:
-        self._transform_waiting()
-        oldest = self._written % COLUMNS
-        return Snapshot(np.concatenate((self._ring[oldest:], self._ring[:oldest])), tau, speaking)
+        if self._waiting_samples >= FFT_SIZE:
+            audio = self._gather()
+            new = _transform(sliding_window_view(audio, FFT_SIZE)[::HOP])
+            self._columns = np.concatenate((self._columns[len(new) :], new))
+            self._keep(audio[len(new) * HOP :].copy())
+        return Snapshot(self._columns, tau, speaking)
 
-    def _transform_waiting(self) -> None:
-        count = (self._waiting_samples - FFT_SIZE) // HOP + 1
-        if count < 1:
-            return
-        audio = np.concatenate(self._waiting, dtype=np.float64)
-        self._waiting = [audio[count * HOP :].astype(np.float32)]
-        self._waiting_samples -= count * HOP
+    def _gather(self) -> Floats:
+        """Join the waiting audio, less the columns that have already left the window."""
+        columns = (self._waiting_samples - FFT_SIZE) // HOP + 1
+        self._keep(np.concatenate(self._waiting, dtype=np.float32)[max(0, columns - COLUMNS) * HOP :])
+        return self._waiting[0]
 
-        kept = np.arange(max(0, count - COLUMNS), count)
-        frames = audio[kept[:, None] * HOP + np.arange(FFT_SIZE)]
-        spectrum = np.fft.rfft(frames * _HANN)
-        own = frames[:, FFT_SIZE // 2 : FFT_SIZE // 2 + HOP]
-        columns = np.empty((len(kept), MELS + 4), np.float32)
-        columns[:, :MELS] = (spectrum.real[:, 2:] ** 2 + spectrum.imag[:, 2:] ** 2) @ _FILTERS[2:]
-        columns[:, _REAL] = spectrum.real[:, 1]
-        columns[:, _IMAGINARY] = spectrum.imag[:, 1]
-        columns[:, _SUM] = own.sum(axis=1)
-        columns[:, _ENERGY] = (own * own).sum(axis=1)
-        self._ring[(self._written + kept) % COLUMNS] = columns
-        self._written += count
+    def _keep(self, audio: Floats) -> None:
+        self._waiting, self._waiting_samples = [audio], len(audio)
+
+
+def _transform(frames: Floats) -> Floats:
+    columns = np.empty((len(frames), MELS + 4), np.float32)
+    for first in range(0, len(frames), _COLUMNS_PER_BLOCK):
+        block, out = (rows[first : first + _COLUMNS_PER_BLOCK] for rows in (frames, columns))
+        spectrum = np.fft.rfft(block * _HANN)
+        power = spectrum.real**2 + spectrum.imag**2
+        power[:, 1] = 0  # added once the window's mean is known
+        own = block[:, FFT_SIZE // 2 : FFT_SIZE // 2 + HOP].astype(np.float64)
+        out[:, :MELS] = np.add.reduceat(power.take(_TAP_BINS, axis=1) * _TAP_WEIGHTS, _FIRST_TAPS, axis=1)
+        out[:, _REAL] = spectrum.real[:, 1]
+        out[:, _IMAGINARY] = spectrum.imag[:, 1]
+        out[:, _SUM] = own.sum(axis=1)
+        out[:, _ENERGY] = (own * own).sum(axis=1)
+    return columns
