@@ -14,6 +14,7 @@ _DISTINCTIONS: list[Callable[[Run], object]] = [
     lambda run: run.record.settings["condition"],
     lambda run: run.record.model,
     lambda run: run.record.settings["clock"],
+    lambda run: run.record.settings["pipeline"],
     lambda run: f"llm={run.llm_latency:g}",
     lambda run: f"stop_secs={run.record.settings['vad']['stop_secs']:g}",
     lambda run: run.folder.absolute().parent.name,

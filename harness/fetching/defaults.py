@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from analyzers.files import cache_dir, write_atomically
-from analyzers.models import BUILT_IN
 
 
 def default_set() -> str:
@@ -11,9 +10,7 @@ def default_set() -> str:
 
 
 def default_model() -> str:
-    if _marker("published").exists():
-        return "published"
-    return "bundled" if "bundled" in BUILT_IN else "frozen"
+    return "published" if _marker("published").exists() else "bundled"
 
 
 def make_default(name: str) -> None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.events import PEAK_STEP_S
 from harness.pipeline.source import Clip
 from harness.plan.configurations import AgentSettings, Configuration
 
@@ -20,9 +19,8 @@ class Draws:
 
 
 def draw(configuration: Configuration, clip: Clip) -> Draws:
-    """Once a call, seeded by the speech before its silence, so that every analyzer meets the same values."""
-    lead_in = clip.peaks[: int(clip.end_of_speech_s / PEAK_STEP_S)]
-    llm, stt, voice, change = np.random.default_rng(list(lead_in)).random(4).tolist()
+    """Once a call, seeded by its silence, so that every analyzer meets the same values."""
+    llm, stt, voice, change = np.random.default_rng(list(clip.silence_id.encode())).random(4).tolist()
     agent = configuration.agent or AgentSettings()
     return Draws(
         llm_s=configuration.llm.at(llm),

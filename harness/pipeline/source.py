@@ -23,6 +23,7 @@ class Clip:
     sample_rate: int
     end_of_speech_s: float
     peaks: Sequence[int] = ()
+    silence_id: str = ""
 
     @property
     def duration_s(self) -> float:
@@ -33,7 +34,7 @@ def load_clip(silence: Silence, configuration: Configuration) -> Clip:
     condition = configuration.condition
     window = condition.window(silence, configuration.after_s)
     frames = condition.deliveries(silence, window, configuration.frame_ms)
-    return Clip(frames, window.sample_rate, window.offset / window.sample_rate, _peaks(window))
+    return Clip(frames, window.sample_rate, window.offset / window.sample_rate, _peaks(window), silence.id)
 
 
 def _peaks(window: Window) -> list[int]:

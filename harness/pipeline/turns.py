@@ -23,6 +23,7 @@ from pipecat.turns.user_stop.turn_analyzer_user_turn_stop_strategy import TurnAn
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 
 from analyzers.analyzer import Decision, StreamingEOTAnalyzer
+from analyzers.asking import AskingAnalyzer
 from analyzers.eager import TurnAnalyzerEagerUserTurnStopStrategy
 from harness.pipeline.log import EventLog
 
@@ -52,10 +53,12 @@ class TurnRecorder(FrameProcessor):
         self.strategies = UserTurnStrategies(start=[VADUserTurnStartStrategy()], stop=[stop])
         if isinstance(subject, StreamingEOTAnalyzer):
             subject.on_decision = self._log_decision
+        elif isinstance(subject, AskingAnalyzer):
+            # Pipecat collects a score only at a stop, which these may answer long after.
+            subject.on_score = self._log_score
+            subject.on_failure = lambda reason: log.add("server_failure", reason=reason)
         else:
             stop.add_event_handler("on_push_frame", self._log_metrics)
-        if hasattr(subject, "on_failure"):
-            subject.on_failure = lambda reason: log.add("server_failure", reason=reason)
         # Only the strategy's own events tell a speculation, and its confirmation, from an ordinary turn.
         stop.add_event_handler("on_user_turn_inference_triggered", lambda *_: log.add("eager"))
         stop.add_event_handler("on_user_turn_speculation_cancelled", lambda *_: log.add("cancel"))
@@ -93,10 +96,14 @@ class TurnRecorder(FrameProcessor):
     def _log_metrics(self, _: Any, frame: Frame, direction: FrameDirection) -> None:
         for data in frame.data if isinstance(frame, MetricsFrame) else ():
             if isinstance(data, TurnMetricsData):
-                # Pipecat's metrics carry no threshold; Smart Turn's is fixed.
-                threshold = 0.5 if data.processor == "BaseSmartTurn" else None
-                p, positive = float(data.probability), bool(data.is_complete)
-                self._log.add("score", p=p, positive=positive, threshold=threshold)
+                self._log_score(data)
+
+    def _log_score(self, data: TurnMetricsData) -> None:
+        # Pipecat's metrics carry no threshold; Smart Turn's is fixed.
+        threshold = 0.5 if data.processor == "BaseSmartTurn" else None
+        self._log.add(
+            "score", p=float(data.probability), positive=bool(data.is_complete), threshold=threshold
+        )
 
 
 def _strategy_for(subject: Subject, wait_for_transcript: bool) -> BaseUserTurnStopStrategy:

@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any
 
 from analyzers.files import write_atomically
+from harness.destinations import check_writable
 from harness.errors import BadInput
 from harness.plan.checks import check_range
 from harness.plan.configurations import Configuration, plan_configurations
@@ -64,7 +65,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
         "scenarios": found.name,
         "synthetic": found.synthetic,
         "clock": "real",
-        "llm_latency": options.llm_latency,
+        "llm_latency": configurations[0].llm_latency,
         "n_complete": ends,
         "n_incomplete": len(found.silences) - ends,
         "calls": calls or 1,
@@ -106,11 +107,9 @@ def _call_count(text: str) -> int | None:
 
 
 def _new_folder(out: Path) -> Path:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        name = Path(tempfile.mkdtemp(prefix=f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-", dir=out)).name
-    except OSError as error:
-        raise BadInput(f"can't write to {out} ({error.strerror}); choose another --out") from error
+    check_writable(out / "profile")
+    out.mkdir(parents=True, exist_ok=True)
+    name = Path(tempfile.mkdtemp(prefix=f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-", dir=out)).name
     return out / name
 
 

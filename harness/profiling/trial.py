@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import time
+import tracemalloc
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Any
@@ -18,7 +19,7 @@ from harness.pipeline.source import Clip
 from harness.plan.configurations import Configuration
 from harness.profiling.audio import CallAudio
 from harness.profiling.meter import Meter
-from harness.running.cost import cpu_seconds, resident_mb, time_frames
+from harness.running.cost import MEGABYTE, cpu_seconds, resident_mb, time_frames
 from scenarios.silence import Silence
 
 Figures = dict[str, Any]
@@ -70,10 +71,17 @@ def unpaced_extras(configuration: Configuration, silences: Sequence[Silence], se
     before = resident_mb()
     with reusing_sessions(only_the_vad):
         kept = [used_analyzer(audio.windows[0]) for _ in range(_FURTHER_CALLS)]
-    gc.collect()
+        gc.collect()
+        grown_mb = (resident_mb() - before) / len(kept)
+        # A small analyzer fits in memory that the process had freed, and so never shows as growth.
+        tracemalloc.start()
+        kept.append(used_analyzer(audio.windows[0]))
+        gc.collect()
+        held_mb = tracemalloc.get_traced_memory()[0] / MEGABYTE
+        tracemalloc.stop()
     return {
         "tight_loop_share": meter.cpu_seconds("detector") / seconds,
-        "further_call_mb": max(0.0, resident_mb() - before) / len(kept),
+        "further_call_mb": max(grown_mb, held_mb),
     }
 
 

@@ -37,6 +37,7 @@ _PHRASES = {
     "commit": "commit: the turn ends",
     "reply_ready": "the reply is ready",
     "reply_heard": "the reply is heard",
+    "transcript": "a final transcript arrives",
     "llm_call": "the LLM is called",
     "reply_interrupted": "the reply is interrupted",
     "server_failure": "the server fails to answer",

@@ -99,7 +99,7 @@ def comparison_table(
     note: str = "Ranges are 95% intervals.",
 ) -> Group:
     """Runs that don't fit the width side by side continue in a further table."""
-    rows = {title: [row for row in section if _is_shown(row, runs)] for title, section in sections.items()}
+    rows = {title: [row for row in section if is_shown(row, runs)] for title, section in sections.items()}
     cells = [row.cell(run) for section in rows.values() for row in section for run in runs]
     stacked = max(len(part) for cell in cells for part in cell)
     stacked = max(stacked, min(12, max(cell_len(part) for run in runs for part in _heading(run).split())))
@@ -166,7 +166,7 @@ def _who_has(runs: Sequence[Summary], value_of: Callable[[Summary], str | None])
     return "; ".join(f"{value} for {', '.join(users)}" for value, users in names.items())
 
 
-def _is_shown(row: Row, runs: Sequence[Summary]) -> bool:
+def is_shown(row: Row, runs: Sequence[Summary]) -> bool:
     if row.for_agents:
         return any(map(_is_agent, runs))
     return not row.optional or any(row.cell(run)[0] not in (DASH, "0") for run in runs)

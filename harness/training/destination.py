@@ -6,15 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness.destinations import check_writable
 from harness.errors import BadInput
 
 
 def check_new(out: Path) -> None:
     if os.path.lexists(out):
         raise BadInput(f"{out} already exists; remove it or give another --out")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise BadInput(f"can't write {out}, as {folder} is not a writable folder; give another --out")
+    check_writable(out)
 
 
 @contextmanager

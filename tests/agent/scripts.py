@@ -58,7 +58,7 @@ def agent(stt=0.0, voice=0.0, change=0.0):
     return AgentSettings(Latency(stt, stt), Latency(voice, voice), change)
 
 
-def play(lengths, commit_s, eager_s=None, *, peaks=(), **settings):
+def play(lengths, commit_s, eager_s=None, *, silence_id="", **settings):
     """`lengths` alternates seconds of speech and silence. The first silence is the one that is scored."""
     speaking = [False] * VAD_LAG
     for position, seconds in enumerate(lengths):
@@ -67,7 +67,9 @@ def play(lengths, commit_s, eager_s=None, *, peaks=(), **settings):
     frames = [(count * FRAME_S, bytes(640)) for count in range(len(tape))]
     configuration = Configuration(Scripted("scripted", commit_s, eager_s), cpu_scale=0, **settings)
     with reusing_sessions():
-        events = run_fast(Call(configuration, Clip(frames, 16000, lengths[0], peaks), tape).replay())
+        events = run_fast(
+            Call(configuration, Clip(frames, 16000, lengths[0], silence_id=silence_id), tape).replay()
+        )
     label, gap_s = ("incomplete", lengths[1]) if len(lengths) > 2 else ("complete", None)
     log = labelled(
         0, Silence(id="scripted", audio=None, t=lengths[0], label=label, gap_s=gap_s, group=""), events

@@ -42,7 +42,9 @@ def test_an_agent_setting_implies_the_agent_pipeline(flag):
 
 def test_the_share_of_changed_transcripts_is_the_one_asked_for():
     [configuration] = planned(transcript_change=0.3)
-    changed = [draw(configuration, Clip([], 16000, 1.0, [seed])).transcript_changes for seed in range(1000)]
+    changed = [
+        draw(configuration, Clip([], 16000, 1.0, silence_id=f"s{n}")).transcript_changes for n in range(1000)
+    ]
     assert sum(changed) == pytest.approx(300, abs=45)
 
 

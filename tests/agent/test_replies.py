@@ -142,9 +142,9 @@ def test_with_an_instant_stt_both_pipelines_agree(lengths, rule, llm):
 def test_a_spread_gives_each_silence_one_latency_whatever_the_analyzer_or_pipeline():
     spread = {"llm_latency": 0.85, "llm_spread": Latency(0.5, 1.2)}
     drawn = set()
-    for peaks in ([1, 2], [3, 4], [5, 6]):
-        log, plain = play(TURN_END, 0.4, peaks=peaks, **spread)
-        _, eager = play(TURN_END, 0.6, 0.2, peaks=peaks, agent=agent(), **spread)
+    for silence_id in "abc":
+        log, plain = play(TURN_END, 0.4, silence_id=silence_id, **spread)
+        _, eager = play(TURN_END, 0.6, 0.2, silence_id=silence_id, agent=agent(), **spread)
         latency = named(log, "audio_start")[0]["llm_s"]
         assert 0.5 <= latency <= 1.2
         assert plain.response_s == named(log, "reply_heard")[0]["at"] == pytest.approx(0.4 + latency)

@@ -20,7 +20,7 @@ from harness.reports.page.silences import contrasts, describe_silence, worst_fir
 from harness.reports.page.timer_curve import TimerPoint, timer_curve
 from harness.reports.page.verdict import Challenger, extremes, has_both_labels, headline, strongest
 from harness.reports.summary import Summary, summarise
-from harness.reports.table import SECTIONS, _is_shown, describe_runs
+from harness.reports.table import SECTIONS, describe_runs, is_shown
 from harness.reports.warnings import timing_warnings
 from harness.store.runs import Run
 from scenarios.silence import Silence
@@ -73,7 +73,7 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
         timers=timers,
         strongest=strongest(challengers),
         describe_analyzer=describe_analyzer,
-        rows={title: [row for row in rows if _is_shown(row, summaries)] for title, rows in SECTIONS.items()},
+        rows={title: [row for row in rows if is_shown(row, summaries)] for title, rows in SECTIONS.items()},
         costs=_COSTS,
         machines=dict.fromkeys(run.record.machine["cpu"] for run in runs),
         figures=figures,
