@@ -4,9 +4,10 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib.metadata import version
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from harness.cli.replay import replay
 from harness.errors import BadInput, RunFailed
@@ -36,6 +37,7 @@ def build_app() -> App:
     app = App(
         name="replay",
         version=lambda: version("turn-replay"),
+        usage="replay [COMMAND] [OPTIONS]",
         help_format="plaintext",
         default_parameter=Parameter(negative=(), show_default=_shown_default),
         default_command=replay,
@@ -59,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         resumes = command and command.__name__ in _RESUMABLE
         return _fail("interrupted; the same command resumes" if resumes else "interrupted", 130)
     except CycloptsError as error:
-        return _fail(f"{' '.join(str(error).split())} See `replay --help`.", 2)
+        return _fail(_usage_mistake(error, arguments or sys.argv[1:]), 2)
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -73,6 +75,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if not isinstance(error, BadInput | AnalyzerError | ScenarioError):
             raise
         return _fail(str(error), 2)
+
+
+def _usage_mistake(error: CycloptsError, arguments: Sequence[str]) -> str:
+    command = error.command_chain or ()
+    if not command and not arguments[0].startswith("-"):
+        near = get_close_matches(arguments[0], COMMANDS, n=1)
+        cause = f"no command {arguments[0]!r}." + (f" Did you mean {near[0]}?" if near else "")
+    elif isinstance(error, UnusedCliTokensError) and error.unused_tokens:
+        cause = f"{error.unused_tokens[0]!r} has no flag. The command goes first, and a flag takes one value."
+    else:
+        cause = " ".join(str(error).split())
+    return f"{cause} See `{' '.join(['replay', *command, '--help'])}`."
 
 
 def _fail(message: str, code: int) -> int:

@@ -23,7 +23,7 @@ def report(
     """Write saved runs as one HTML page that opens offline.
 
     Args:
-        runs: Run folders, or a folder of them.
+        runs: Run folders, the baseline first; or a folder of them, where stock is the baseline.
         out: The page. It may replace an earlier report, and no other file.
         baseline: The name or folder of the run to compare with. Default: the first.
         shared: Report runs of different silences on those they share.
