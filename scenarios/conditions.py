@@ -91,14 +91,16 @@ class Condition:
 def parse_condition(text: str) -> Condition:
     """Parts joined by `+`, such as `phone+noise:15`."""
     chosen: dict = {}
-    for part in re.split(r"[+,]\s*(?=[a-z])", text.strip().lower()):
+    for part in re.split(r"[+,](?=\s*[a-z])", text.strip().lower()):
         name, _, amount = part.strip().replace("=", ":").partition(":")
         name = name.replace("-", "_")
         if name in _AMOUNTS:
+            if name in chosen:
+                raise ScenarioError(f"{text!r} sets {name} twice; to compare both, give --condition for each")
             chosen[name] = _amount(name, amount)
         elif name in _SWITCHES and not amount:
             chosen[name] = True
-        elif part != "clean":
+        elif part.strip() != "clean":
             known = [
                 "clean",
                 "phone",
@@ -106,7 +108,7 @@ def parse_condition(text: str) -> Condition:
                 *(f"{each}:{spec[2]}" for each, spec in _AMOUNTS.items()),
             ]
             raise ScenarioError(
-                f"no condition {part!r}; choose from {', '.join(known)}, and join them with +"
+                f"no condition {part.strip()!r}; choose from {', '.join(known)}, and join them with +"
             )
     return Condition(**chosen)
 

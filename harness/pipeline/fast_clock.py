@@ -81,6 +81,9 @@ class FastLoop(asyncio.SelectorEventLoop):
         # The loop never sleeps, so it needs no waking.
         return self.call_soon(callback, *args, context=context)
 
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        """Its jobs ran on this thread. The base class would wait on another, which this loop can't do."""
+
     def _start_next(self, pool: Executor) -> None:
         queue = self._pools[pool]
         while queue and not queue[0][0].set_running_or_notify_cancel():

@@ -20,7 +20,7 @@ _outputs: dict[tuple[object, ...], tuple[list[np.ndarray], float]] = {}
 
 def only_the_vad(path: str) -> bool:
     """For measuring cost, where analyzers must load their models as they would in a bot."""
-    return "silero" in path
+    return path.endswith("silero_vad.onnx")
 
 
 @contextmanager

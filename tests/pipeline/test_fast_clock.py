@@ -78,3 +78,16 @@ def test_a_jobs_exception_reaches_its_caller():
 def test_waiting_on_nothing_is_an_error_and_not_a_hang():
     with pytest.raises(RuntimeError, match="--clock real"):
         run_fast(asyncio.Event().wait())
+
+
+def test_a_slow_shutdown_of_the_default_pool_does_not_fail_a_finished_run():
+    class SlowToStop(ThreadPoolExecutor):
+        def shutdown(self, wait=True):
+            time.sleep(0.2 * wait)
+            super().shutdown(wait)
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(SlowToStop())
+        return await asyncio.to_thread(abs, -1)
+
+    assert run_fast(main()) == 1

@@ -87,9 +87,18 @@ def test_a_condition_reads_back_from_its_name(condition):
 
 def test_conditions_as_people_type_them():
     assert parse_condition(" Gain:+6dB+PHONE,drop:5% ") == Condition(gain=6, phone=True, drop=5)
+    assert parse_condition("clean + phone") == Condition(phone=True)
 
 
-@pytest.mark.parametrize(("text", "fix"), [("fone", "phone"), ("noise", "SNR"), ("drop:90", "0 to 50")])
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("fone", "phone"),
+        ("noise", "SNR"),
+        ("drop:90", "0 to 50"),
+        ("noise:5,noise:20", "--condition for each"),
+    ],
+)
 def test_a_bad_condition_names_the_fix(text, fix):
     with pytest.raises(ScenarioError, match=fix):
         parse_condition(text)
