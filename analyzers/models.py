@@ -1,4 +1,4 @@
-"""Models: an encoder, optional heads, and the tables fitted for them."""
+"""Model folders, and the files and named rules that their cards point to."""
 
 import hashlib
 from dataclasses import dataclass

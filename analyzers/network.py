@@ -14,7 +14,7 @@ from analyzers.features import RECENT_COLUMNS, Floats, LogMelStream, Snapshot, m
 # One MatMulInteger node.
 OVERFLOW_PROBE = Path(__file__).parent / "data" / "int8_product.onnx"
 ENCODER_INPUTS = ["input_features"]
-_HEADS_INPUTS = ["pooled", "mel20", "tau_feat"]
+HEADS_INPUTS = ["pooled", "mel20", "tau_feat"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Network:
 
     def __init__(self, encoder_onnx: Path, heads_onnx: Path | None, threads: int = 1) -> None:
         self._encoder = open_session(encoder_onnx, threads, ENCODER_INPUTS, outputs=2, kind="pooled encoder")
-        self._heads = heads_onnx and open_session(heads_onnx, 1, _HEADS_INPUTS, outputs=1, kind="heads model")
+        self._heads = heads_onnx and open_session(heads_onnx, 1, HEADS_INPUTS, outputs=1, kind="heads model")
         # The first pass allocates; better here than in a caller's first silence.
         self.read(LogMelStream().snapshot(0.0, False))
 
@@ -54,7 +54,7 @@ class Network:
     def heads(self, pooled: Floats, recent: Floats, tau_feat: Floats) -> tuple[float, float]:
         """p_end and p_eager. `recent` is `mel20` of the window."""
         assert self._heads, "this network has no heads"
-        inputs = dict(zip(_HEADS_INPUTS, (pooled[None], recent[None], tau_feat[None]), strict=True))
+        inputs = dict(zip(HEADS_INPUTS, (pooled[None], recent[None], tau_feat[None]), strict=True))
         p_end, p_eager = self._heads.run(None, inputs)[0][0].tolist()
         return p_end, p_eager
 
@@ -90,6 +90,11 @@ def int8_overflows() -> bool:
     probe = onnxruntime.InferenceSession(OVERFLOW_PROBE.read_bytes(), options, ["CPUExecutionProvider"])
     [product] = probe.run(None, {"a": np.full((8, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)})
     return bool((product != 64 * 255 * 127).any())
+
+
+def open_clip_model(path: Path) -> onnxruntime.InferenceSession:
+    """A file with the interface of Pipecat's own model. Any other is refused."""
+    return open_session(path, 1, ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
 
 
 def open_session(

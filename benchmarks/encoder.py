@@ -3,12 +3,11 @@
 import time
 from statistics import median
 
-import numpy as np
-
 from analyzers.encoders import pipecat_model_path
 from analyzers.features import LogMelStream
 from analyzers.models import load_model
 from analyzers.network import ENCODER_INPUTS, open_session
+from analyzers.stream import pcm_to_floats
 from scenarios.sets import load_bundled_set
 from scenarios.window import read_window
 
@@ -23,7 +22,7 @@ def main() -> None:
     seconds: dict[str, list[float]] = {name: [] for name in files}
     for silence in load_bundled_set("bundled").silences:
         window, stream = read_window(silence, after_s=0.2), LogMelStream()
-        stream.append(window.samples / np.float32(32768))
+        stream.append(pcm_to_floats(window.samples))
         inputs = {"input_features": stream.snapshot(0.2, False).log_mel()[None]}
         for name, session in sessions.items():
             began = time.perf_counter()

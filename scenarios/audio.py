@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import soundfile
@@ -25,6 +26,7 @@ _STDERR_LOCK = threading.Lock()
 _EXCERPT_TAG = "turn-replay excerpt from sample "
 
 Samples = NDArray[np.float32]
+Sample = TypeVar("Sample", bound=np.number)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,11 @@ class AudioInfo:
 def to_samples(seconds: float) -> int:
     """The index at 16 kHz of a time, truncated as in the published benchmark."""
     return int(seconds * SAMPLE_RATE)
+
+
+def in_frames(samples: NDArray[Sample], size: int) -> NDArray[Sample]:
+    """A row for each whole frame; the rest is dropped."""
+    return samples[: len(samples) // size * size].reshape(-1, size)
 
 
 def probe(path: Path) -> AudioInfo:

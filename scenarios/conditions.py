@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from scenarios.audio import in_frames
 from scenarios.degradations import PHONE_RATE, babble, speech_level, through_phone, white_noise
 from scenarios.errors import ScenarioError
 from scenarios.silence import Silence
@@ -77,7 +78,7 @@ class Condition:
     def deliveries(self, silence: Silence, window: Window, frame_ms: float) -> list[tuple[float, bytes]]:
         """Each frame that arrives, and when: normally as its last sample is spoken."""
         size = round(frame_ms * window.sample_rate / 1000)
-        frames = window.samples[: len(window.samples) // size * size].reshape(-1, size)
+        frames = in_frames(window.samples, size)
         due = np.arange(1, len(frames) + 1) * size / window.sample_rate
         outage = max(
             0, window.offset / window.sample_rate + _rng(silence, "outage").uniform(*_OUTAGE_STARTS_S)
@@ -123,4 +124,4 @@ def _amount(name: str, text: str) -> float:
 
 
 def _rng(silence: Silence, purpose: str) -> np.random.Generator:
-    return np.random.default_rng([zlib.crc32(silence.id.encode()), zlib.crc32(purpose.encode())])
+    return np.random.default_rng([silence.seed, zlib.crc32(purpose.encode())])

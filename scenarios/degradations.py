@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from scenarios.audio import SAMPLE_RATE, Samples, read_audio, to_samples
+from scenarios.audio import SAMPLE_RATE, Samples, in_frames, read_audio, to_samples
 from scenarios.sets import load_bundled_set
 
 PHONE_RATE = 8000
@@ -20,6 +20,7 @@ _BABBLE_CLIPS = 24
 
 def through_phone(samples: Samples) -> Samples:
     """The telephone band, at 8 kHz, through a mu-law codec, with no delay."""
+    # A windowed sinc. scipy.signal has one, but importing it would slow the start of every worker.
     taps = np.arange(_PHONE_TAPS) - _PHONE_TAPS // 2
     below, above = (2 * hz / PHONE_RATE * np.sinc(2 * hz / PHONE_RATE * taps) for hz in _PHONE_BAND_HZ)
     narrow = soxr.resample(samples / 32768, SAMPLE_RATE, PHONE_RATE)
@@ -58,6 +59,6 @@ def _unbroken_talk() -> Samples:
 
 def _speech_of(samples: Samples) -> Samples:
     """The frames within 20 dB of the loudest."""
-    frames = samples[: len(samples) // _LEVEL_FRAME * _LEVEL_FRAME].reshape(-1, _LEVEL_FRAME)
+    frames = in_frames(samples, _LEVEL_FRAME)
     power = np.square(frames).mean(axis=1)
     return frames[power > power.max(initial=0) / 100].ravel()

@@ -5,7 +5,7 @@ With the same generator state, a longer stretch always begins with the shorter o
 
 import numpy as np
 
-from scenarios.audio import Samples, to_samples
+from scenarios.audio import Samples, in_frames, to_samples
 
 _MIN_SOURCE = to_samples(0.05)
 _MAX_TILE = to_samples(0.5)
@@ -36,7 +36,7 @@ def _tiled(length: int, source: Samples, rng: np.random.Generator) -> Samples:
 
 
 def _noise_floor(recorded: Samples) -> float:
-    frames = recorded[: len(recorded) // _LEVEL_FRAME * _LEVEL_FRAME].reshape(-1, _LEVEL_FRAME)
+    frames = in_frames(recorded, _LEVEL_FRAME)
     if not len(frames):
         return _QUIETEST
     rms = np.sqrt(np.square(frames).mean(axis=1))

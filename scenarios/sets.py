@@ -30,7 +30,7 @@ class ScenarioSet:
             return self
         ends = [i for i, silence in enumerate(self.silences) if silence.is_turn_end]
         pauses = [i for i, silence in enumerate(self.silences) if not silence.is_turn_end]
-        n_ends = min(len(ends), n - min(len(pauses), n // 2))
+        n_ends = turn_ends_among(n, len(ends), len(pauses))
         kept = sorted(_spread(ends, n_ends) + _spread(pauses, n - n_ends))
         return replace(self, silences=tuple(self.silences[i] for i in kept))
 
@@ -58,6 +58,11 @@ def load_bundled_set(name: str) -> ScenarioSet:
     if name not in BUNDLED_SETS:
         raise ScenarioError(f"no bundled set is called {name!r}: use {' or '.join(BUNDLED_SETS)}")
     return ScenarioSet(name, tuple(read_manifest(BUNDLED_SETS[name])), synthetic=True)
+
+
+def turn_ends_among(n: int, ends: int, pauses: int) -> int:
+    """How many of a sample of `n` are turn ends: half, as far as both labels last."""
+    return min(ends, n - min(pauses, n // 2))
 
 
 def _spread(items: list[int], n: int) -> list[int]:

@@ -1,5 +1,6 @@
 """One labelled silence."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -40,3 +41,8 @@ class Silence:
     @property
     def is_turn_end(self) -> bool:
         return self.label == "complete"
+
+    @property
+    def seed(self) -> int:
+        """For what chance adds to its audio, so that every run hears the same."""
+        return zlib.crc32(self.id.encode())

@@ -1,6 +1,5 @@
 """The stretch of audio that is replayed for one silence."""
 
-import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,16 +32,14 @@ class Window:
     offset: int
 
 
-def read_window(
-    silence: Silence, *, after_s: float = AFTER_S, before_s: float = BEFORE_S, level: bool = True
-) -> Window:
-    """Read from `before_s` before the end of speech, or the start of the recording, to `after_s` after it.
+def read_window(silence: Silence, *, after_s: float = AFTER_S, level: bool = True) -> Window:
+    """Read from `BEFORE_S` before the end of speech, or the start of the recording, to `after_s` after it.
 
     Room tone replaces whatever follows a turn end once anyone speaks, and fills in for a recording that
     stops early. With `level`, the last 3 s of speech are brought to -23 dBFS as far as a -1 dBFS peak allows.
     `after_s` changes only where the window ends, never the samples up to there.
     """
-    start = max(0, to_samples(silence.t - before_s))
+    start = max(0, to_samples(silence.t - BEFORE_S))
     offset = to_samples(silence.t) - start
     length = to_samples(silence.t + after_s) - start
     standard_length = to_samples(silence.t + AFTER_S) - start
@@ -52,7 +49,7 @@ def read_window(
     wanted = quiet_end if silence.is_turn_end else full_length
     audio = _read_recorded(silence, start, wanted, standard_length)
     if len(audio) < full_length:
-        rng = np.random.default_rng(zlib.crc32(silence.id.encode()))
+        rng = np.random.default_rng(silence.seed)
         tone = room_tone(full_length - len(audio), audio[offset:quiet_end], audio, rng)
         audio = np.concatenate([audio, tone])
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from analyzers.encoders import pipecat_model_path
 from analyzers.errors import AnalyzerError
-from analyzers.network import ENCODER_INPUTS, open_session
+from analyzers.network import open_clip_model
+from analyzers.published import clip_end_path, stock_fp32_path
 
 
 def find_clip_model(name: str) -> Path:
@@ -13,11 +14,9 @@ def find_clip_model(name: str) -> Path:
     if word == "stock":
         return pipecat_model_path()
     if word in ("stock-fp32", "clip-end"):
-        from analyzers.published import clip_end_path, stock_fp32_path
-
         return stock_fp32_path() if word == "stock-fp32" else clip_end_path()
     if not word.endswith(".onnx"):
         raise AnalyzerError(f"no clip model {name!r}; choose stock, stock-fp32, clip-end or an .onnx file")
     path = Path(name).expanduser().absolute()
-    open_session(path, 1, ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
+    open_clip_model(path)
     return path

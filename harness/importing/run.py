@@ -34,7 +34,7 @@ def run_import(
     sources = find_sources(paths, options)
     out = options.out.expanduser()
     check_destination(out)
-    check_range("--jobs", options.jobs, 1, 1024)
+    check_range("--jobs", options.jobs, 1, 256)
     if options.silero == "package":
         require("silero_vad", "silero")
     found = _label(sources, options, out, progress)

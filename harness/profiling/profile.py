@@ -2,7 +2,7 @@
 
 import json
 import math
-import tempfile
+import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -39,7 +39,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
     found = find_set(options.scenarios, options.limit)
     # Spread over the set, and at least one of each label.
     found = found.limited(max(2, math.ceil(options.seconds / (BEFORE_S + AFTER_S))))
-    folder = _new_folder(options.out)
+    folder = _new_folder(options.out.expanduser())
     bench, host, computer = Bench(found.silences, options.seconds), HostWatch(), machine()
 
     advance = progress(f"Profiling, {options.seconds:g} s a repeat", options.repeats)
@@ -107,10 +107,9 @@ def _call_count(text: str) -> int | None:
 
 
 def _new_folder(out: Path) -> Path:
+    """Not made until the profile is saved, so that a failed one leaves nothing."""
     check_writable(out / "profile")
-    out.mkdir(parents=True, exist_ok=True)
-    name = Path(tempfile.mkdtemp(prefix=f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-", dir=out)).name
-    return out / name
+    return out / f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-{secrets.token_hex(4)}"
 
 
 def _across(trials: list[Any], combine: Callable[[list[float]], Any]) -> Any:

@@ -6,7 +6,6 @@ import time
 import tracemalloc
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_info
@@ -19,10 +18,9 @@ from harness.pipeline.source import Clip
 from harness.plan.configurations import Configuration
 from harness.profiling.audio import CallAudio
 from harness.profiling.meter import Meter
+from harness.profiling.processes import Figures
 from harness.running.cost import MEGABYTE, cpu_seconds, resident_mb, time_frames
 from scenarios.silence import Silence
-
-Figures = dict[str, Any]
 
 _STAGGER_S = 1.013
 _FURTHER_CALLS = 8

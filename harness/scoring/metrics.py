@@ -63,12 +63,20 @@ def measure(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
+def time_figures(seconds: Sequence[float]) -> dict[str, float | None]:
+    """The percentiles and the mean, or None for each if there are no times."""
+    if not seconds:
+        return dict.fromkeys([*PERCENTILES, "mean"])
+    figures = {name: np.quantile(seconds, share) for name, share in PERCENTILES.items()}
+    return {name: round(float(value), 4) for name, value in (figures | {"mean": np.mean(seconds)}).items()}
+
+
 def _spread(values: list[float]) -> tuple[dict[str, Any], dict[str, Any]]:
+    figures = time_figures(values)
     if not values:
-        return dict.fromkeys([*PERCENTILES, "mean"]), dict.fromkeys([*PERCENTILES, "mean"])
-    figures = {name: round(float(np.quantile(values, share)), 4) for name, share in PERCENTILES.items()}
+        return figures, dict.fromkeys(figures)
     intervals = {name: percentile_interval(values, share) for name, share in PERCENTILES.items()}
-    return figures | {"mean": round(float(np.mean(values)), 4)}, intervals | {"mean": mean_interval(values)}
+    return figures, intervals | {"mean": mean_interval(values)}
 
 
 def _endings(outcomes: Sequence[Outcome]) -> dict[str, int]:

@@ -34,7 +34,9 @@ def generate(
     try:
         from scenarios.synth.render import Cast, render_split
     except ModuleNotFoundError as error:
-        raise ScenarioError(f"{error.name} is not installed: pip install 'turn-replay[synth]'") from error
+        raise ScenarioError(
+            f"this needs the synth extra ({error.name} is missing): pip install piper-tts"
+        ) from error
     scenes = track(plan_split(split, seed)[:limit], f"Speaking {split}", console=Console(stderr=True))
     print(render_split(split, scenes, Cast(seed), out))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scenarios.audio import SAMPLE_RATE
+from scenarios.audio import SAMPLE_RATE, in_frames
 
 _FRAME = SAMPLE_RATE // 200
 _FADE = SAMPLE_RATE // 100
@@ -41,4 +41,4 @@ def cut(take: np.ndarray, start: int, stop: int) -> np.ndarray:
 
 
 def _frame_power(take: np.ndarray) -> np.ndarray:
-    return take[: len(take) // _FRAME * _FRAME].reshape(-1, _FRAME).var(axis=1)
+    return in_frames(take, _FRAME).var(axis=1)
