@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
-from analyzers.errors import AnalyzerError
-from analyzers.files import cache_dir, sha256_of, write_atomically
+from analyzers.files import cache_dir, sha256_of, write_atomically, writing_to_cache
 from analyzers.rules import Precision
 
 # Stored heads and tables were fitted on what these rewrites compute. One that computes something else
@@ -45,19 +44,23 @@ class Encoder:
     def build(self) -> Path:
         if not self.rewrites:
             return self.source
-        path = cache_dir() / "encoders" / f"{self.identity()}.onnx"
-        if not path.exists():
-            import onnx
-
-            from analyzers import graphs
-
-            model = onnx.load(self.source)
-            for rewrite in self.rewrites:
-                model = getattr(graphs, rewrite)(model)
-            try:
-                write_atomically(path, model.SerializeToString())
-            except OSError as error:
-                raise AnalyzerError(
-                    f"can't write to {cache_dir()} ({error.strerror}); set REPLAY_CACHE to another folder"
-                ) from error
+        folder, identity = cache_dir() / "encoders", self.identity()
+        # A file's name has its size, so one that was cut short is built again.
+        for path in folder.glob(f"{identity}.*.onnx"):
+            if path.name == f"{identity}.{path.stat().st_size}.onnx":
+                return path
+        content = self._rewritten()
+        path = folder / f"{identity}.{len(content)}.onnx"
+        with writing_to_cache():
+            write_atomically(path, content)
         return path
+
+    def _rewritten(self) -> bytes:
+        import onnx
+
+        from analyzers import graphs
+
+        model = onnx.load(self.source)
+        for rewrite in self.rewrites:
+            model = getattr(graphs, rewrite)(model)
+        return model.SerializeToString()

@@ -3,14 +3,29 @@
 import hashlib
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from analyzers.errors import AnalyzerError
 
 
 def cache_dir() -> Path:
     """Where downloads and derived files are kept. `REPLAY_CACHE` moves it."""
     return Path(os.environ.get("REPLAY_CACHE") or user_cache_path("turn-replay")).expanduser().absolute()
+
+
+@contextmanager
+def writing_to_cache() -> Iterator[None]:
+    """Explains a cache that is full or can't be written."""
+    try:
+        yield
+    except OSError as error:
+        raise AnalyzerError(
+            f"can't write to {cache_dir()} ({error.strerror}); set REPLAY_CACHE to another folder"
+        ) from error
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -1,9 +1,11 @@
 """Files from Hugging Face, kept in the cache and checked on every use."""
 
+import errno
 import logging
 import os
 import shutil
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +15,12 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from analyzers.errors import AnalyzerError
-from analyzers.files import cache_dir, sha256_of, write_atomically
+from analyzers.files import cache_dir, sha256_of, write_atomically, writing_to_cache
 
 _ANSWER_WITHIN_S = 5
 RETRY_WAITS_S = (0.3, 1.0)
 _PASSING_STATUSES = (403, 500, 502, 503, 504)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 T = TypeVar("T")
 
@@ -57,15 +60,11 @@ class HubFile:
 
     def fetch(self, *, refresh: bool = False) -> Path:
         """Download the file, unless an intact copy is there and will do."""
-        try:
+        with writing_to_cache():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self._beside("lock")):
                 if refresh or not self.is_intact():
                     self._replace()
-        except OSError as error:
-            raise AnalyzerError(
-                f"can't write to {cache_dir()} ({error.strerror}); set REPLAY_CACHE to another folder"
-            ) from error
         return self.path
 
     def size(self) -> int:
@@ -88,17 +87,20 @@ class HubFile:
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
         try:
-            arrived = self._ask(
-                lambda: hf_hub_download(
-                    self.repo,
-                    self.name,
-                    repo_type=self.repo_type,
-                    revision=self.revision,
-                    endpoint=_endpoint(),
-                    local_dir=scratch,
-                    force_download=True,
+            with warnings.catch_warnings():
+                # The write that then fails says so.
+                warnings.filterwarnings("ignore", "Not enough free disk space")
+                arrived = self._ask(
+                    lambda: hf_hub_download(
+                        self.repo,
+                        self.name,
+                        repo_type=self.repo_type,
+                        revision=self.revision,
+                        endpoint=_endpoint(),
+                        local_dir=scratch,
+                        force_download=True,
+                    )
                 )
-            )
             sha256 = sha256_of(Path(arrived))
             if self.sha256 not in (None, sha256):
                 raise NotFetched(
@@ -130,6 +132,8 @@ class HubFile:
                 time.sleep(wait_s)
             return request()
         except Exception as error:
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise
             raise NotFetched(
                 f"can't get {self.name} of {self.repo} from {hub_host()} ({_reason(error)}); "
                 "check the connection, or set HF_ENDPOINT to a mirror"

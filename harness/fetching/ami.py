@@ -3,7 +3,7 @@
 import threading
 from dataclasses import replace
 
-from analyzers.files import cache_dir
+from analyzers.files import cache_dir, writing_to_cache
 from analyzers.published import release_path
 from harness.cli import output
 from harness.errors import BadInput
@@ -50,7 +50,7 @@ def bring_audio(name: str, excerpts: list[Excerpt], corpus: Corpus | None = None
         if warned.acquire(blocking=False):
             output.say(f"warning: {message}")
 
-    with output.progress_bars() as progress:
+    with output.progress_bars() as progress, writing_to_cache():
         advance = progress(f"Fetching silences of {name}", len(excerpts))
         download(excerpts, excerpt_store(), corpus, advance, warn_once)
 

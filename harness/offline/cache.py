@@ -8,8 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from analyzers.files import cache_dir, sha256_of, write_atomically
-from harness.errors import BadInput
+from analyzers.files import cache_dir, sha256_of, write_atomically, writing_to_cache
 from harness.progress import Progress
 from harness.running.pool import Task, core_count, local_pool
 from scenarios.silence import Silence
@@ -76,10 +75,6 @@ def _read(entry: Path) -> Any:
 
 
 def _write(entry: Path, result: Any) -> Any:
-    try:
+    with writing_to_cache():
         write_atomically(entry, json.dumps(result).encode())
-    except OSError as error:
-        raise BadInput(
-            f"can't write to {cache_dir()} ({error.strerror}); set REPLAY_CACHE to another folder"
-        ) from error
     return result

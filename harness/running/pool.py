@@ -66,7 +66,9 @@ class Pool:
         except TimeoutError:
             raise RunFailed(f"{task.about} hung: no answer in {task.timeout_s:.0f} s") from None
         except BrokenExecutor as error:
-            raise RunFailed(f"a worker process died, at or near {task.about}") from error
+            raise RunFailed(
+                f"a worker process died, at or near {task.about}; if memory ran out, lower --jobs"
+            ) from error
 
     def _wait(self, future: "Future[Result]", timeout_s: float | None) -> Result:
         return future.result(timeout_s)

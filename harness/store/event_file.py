@@ -29,3 +29,7 @@ def read_whole_silences(path: Path) -> Iterator[tuple[list[Event], int]]:
             if name == "end":
                 yield events, file.tell()
                 events = []
+
+
+def count_whole_silences(path: Path) -> int:
+    return sum(1 for _ in read_whole_silences(path))

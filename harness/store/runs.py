@@ -10,7 +10,7 @@ from harness.errors import BadInput
 from harness.events import Event
 from harness.plan.checks import check_range
 from harness.scoring.outcomes import Outcome, score_silence
-from harness.store.event_file import read_whole_silences
+from harness.store.event_file import count_whole_silences, read_whole_silences
 from harness.store.records import EVENTS_FILE, PACED_FILE, RUN_FILE, RunRecord
 
 
@@ -52,6 +52,12 @@ class Run:
 
     @cached_property
     def paced_outcomes(self) -> list[Outcome]:
+        saved, planned = count_whole_silences(self.folder / PACED_FILE), self.record.settings["paced"]
+        if saved != planned:
+            raise BadInput(
+                f"{self.folder} holds {saved} of its {planned} paced silences; "
+                "run its command again to finish it"
+            )
         return self._score(PACED_FILE)
 
     def _score(self, file: str) -> list[Outcome]:

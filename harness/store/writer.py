@@ -15,11 +15,12 @@ from filelock import FileLock, Timeout
 from analyzers.errors import AnalyzerError
 from analyzers.files import write_atomically
 from analyzers.rules import read_stored
-from harness.errors import BadInput
+from harness.destinations import writing_to
+from harness.errors import BadInput, RunFailed
 from harness.events import Event
 from harness.plan.configurations import Configuration
 from harness.store.environment import cpu_name, machine, software
-from harness.store.event_file import encode, read_whole_silences
+from harness.store.event_file import count_whole_silences, encode, read_whole_silences
 from harness.store.records import EVENTS_FILE, PACED_FILE, RUN_FILE, SILENCES_FILE, Cost, RunRecord, SetRecord
 from harness.store.runs import Run
 from harness.store.silences_csv import silences_csv
@@ -53,7 +54,7 @@ class RunWriter:
             self.record = read_stored(RunRecord, folder / RUN_FILE, "run record")
         if self.record.identity != record.identity:
             raise BadInput(f"{folder} holds another run; move it away, or choose another --out")
-        if sum(1 for _ in read_whole_silences(folder / PACED_FILE)) != record.settings["paced"]:
+        if count_whole_silences(folder / PACED_FILE) != record.settings["paced"]:
             self.record.cost = None
 
         self.done: set[int] = set()
@@ -63,8 +64,10 @@ class RunWriter:
             whole = position
         (folder / EVENTS_FILE).touch()
         os.truncate(folder / EVENTS_FILE, whole)
-        self.record.status, self.record.error = "running", None
-        self.save_record()
+        # A finished run stays finished, even if the command that reuses it is killed.
+        if not self.is_whole:
+            self.record.status, self.record.error = "running", None
+            self.save_record()
 
     @property
     def needs_cost(self) -> bool:
@@ -75,24 +78,28 @@ class RunWriter:
         return len(self.done) == self.record.scenarios.silences and not self.needs_cost
 
     def append(self, events: list[Event]) -> None:
-        with (self.folder / EVENTS_FILE).open("ab") as file:
+        with writing_to(self.folder), (self.folder / EVENTS_FILE).open("ab") as file:
             file.write(encode(events))
         self.done.add(events[0]["index"])
 
     def save_cost(self, cost: Cost, logs: Iterable[list[Event]]) -> None:
-        write_atomically(self.folder / PACED_FILE, b"".join(map(encode, logs)))
+        self._write(PACED_FILE, b"".join(map(encode, logs)))
         self.record.cost = cost
         self.save_record()
 
     def finish(self) -> Run:
         run = Run(self.folder, self.record, self.record.settings["llm_latency"])
-        write_atomically(self.folder / SILENCES_FILE, silences_csv(run.outcomes))
-        self.record.status = "complete"
+        self._write(SILENCES_FILE, silences_csv(run.outcomes))
+        self.record.status, self.record.error = "complete", None
         self.save_record()
         return run
 
     def save_record(self) -> None:
-        write_atomically(self.folder / RUN_FILE, (self.record.model_dump_json(indent=2) + "\n").encode())
+        self._write(RUN_FILE, (self.record.model_dump_json(indent=2) + "\n").encode())
+
+    def _write(self, name: str, content: bytes) -> None:
+        with writing_to(self.folder):
+            write_atomically(self.folder / name, content)
 
 
 @contextmanager
@@ -119,7 +126,7 @@ def open_run(out: Path, record: RunRecord, *, reuse_finished: bool = True) -> It
             yield writer
         except BaseException as error:
             # The disk may be what failed.
-            with suppress(OSError):
+            with suppress(RunFailed):
                 _note_failure(writer, error)
             raise
     finally:

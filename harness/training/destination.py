@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness.destinations import check_writable
+from harness.destinations import check_writable, writing_to
 from harness.errors import BadInput
 
 
@@ -19,9 +19,10 @@ def check_new(out: Path) -> None:
 @contextmanager
 def drafted(out: Path) -> Iterator[Path]:
     """A hidden path to write to, which becomes `out` if the block ends well."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out.parent, prefix=".", suffix=".partial") as scratch:
-        draft = Path(scratch, out.name)
-        yield draft
-        check_new(out)
-        draft.rename(out)
+    with writing_to(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=out.parent, prefix=".", suffix=".partial") as scratch:
+            draft = Path(scratch, out.name)
+            yield draft
+            check_new(out)
+            draft.rename(out)
