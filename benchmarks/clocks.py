@@ -15,8 +15,9 @@ def main(scenarios: str = "bundled", limit: str = "60") -> None:
             *(replay(clock=clock, out=out, **settings) for clock in ("fast", "real")), strict=True
         ):
             check = check_clocks(fast.outcomes, real.outcomes)
+            same = check["silences"] - len(check["differing"])
             print(
-                f"{fast.name}: {check['silences'] - len(check['differing'])} of {check['silences']} the same; "
+                f"{fast.name}: {same} of {check['silences']} the same; "
                 f"commits {check['median_commit_gap_s'] * 1000:.1f} ms apart at the median; "
                 f"frames at worst {real.summary['late_ms_p99']} ms late (p99)"
             )
