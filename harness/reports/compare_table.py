@@ -11,7 +11,7 @@ from harness.comparing.limits import GUARDED
 from harness.reports.grid import grid, share, shown
 from harness.reports.summary import Summary, figure_at
 from harness.reports.sweep_table import runs_table
-from harness.reports.text import plain
+from harness.reports.text import counted, plain
 from harness.scoring.metrics import RATES
 
 _CHANGE = ("Change", "95% interval", "Verdict")
@@ -69,7 +69,7 @@ def _slice_rows(runs: Sequence[Summary], kind: str, name: str, path: str) -> Ite
         return
     first = next(iter(parts.values()))
     count, noun = (first["n_incomplete"], "pause") if path in RATES else (first["n_complete"], "turn end")
-    yield [f"{name} ({count} {noun}{'' if count == 1 else 's'})"]
+    yield [f"{name} ({counted(count, noun)})"]
     for run, part in parts.items():
         change = _change(path, part["differences"][path]) if path in part["differences"] else ()
         yield [f"  {run}", _figure(part, path), *change]
@@ -95,7 +95,8 @@ def _how_to_read(conversations: int) -> str:
     resampled = (
         f"resample the {conversations} conversations"
         if conversations >= LEAST_CONVERSATIONS
-        else f"resample silences: with only {conversations} conversation(s), they say nothing about others"
+        else f"resample silences: with only {counted(conversations, 'conversation')}, "
+        "they say nothing about others"
     )
     return (
         f"Changes are in percentage points and seconds. Intervals are paired, and {resampled}. "

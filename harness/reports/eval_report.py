@@ -8,7 +8,7 @@ from rich.console import Group
 from harness.offline.operating_points import CUTOFF_BUDGETS, LATENCY_BUDGETS_S
 from harness.offline.rule_figures import PAUSE_LENGTHS
 from harness.reports.grid import grid, set_name, share, shown
-from harness.reports.text import plain
+from harness.reports.text import label_counts, plain
 
 Evaluation = dict[str, Any]
 
@@ -21,10 +21,7 @@ _POLICIES = {
 
 def eval_report(found: Evaluation) -> Group:
     return Group(
-        plain(
-            f"Set: {set_name(found['scenarios'], found['synthetic'])}, "
-            f"{found['n_complete']} turn ends and {found['n_incomplete']} pauses"
-        ),
+        plain(f"Set: {set_name(found['scenarios'], found['synthetic'])}, {label_counts(found)}"),
         plain(f"Model: {found['model']}. Clock: none (offline; no VAD, no compute time)"),
         _auc(found),
         _commit_rules(found),

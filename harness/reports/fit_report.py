@@ -7,7 +7,7 @@ from rich.console import Group
 
 from analyzers.rules import Rule
 from harness.reports.grid import grid, set_name, shown
-from harness.reports.text import plain
+from harness.reports.text import label_counts, plain
 
 Fit = dict[str, Any]
 
@@ -24,8 +24,7 @@ _TIMES = {
 def fit_report(fit: Fit) -> Group:
     generations = fit["max_generations"]
     lines = [
-        f"Set: {set_name(fit['scenarios'], fit['synthetic'])}, "
-        f"{fit['n_complete']} turn ends and {fit['n_incomplete']} pauses",
+        f"Set: {set_name(fit['scenarios'], fit['synthetic'])}, {label_counts(fit)}",
         f"Model: {fit['model']}. Search: {fit['method']}. LLM latency: {fit['llm_latency']:g} s",
         f"Budget: splits in {fit['max_split'] * 100:g}% of pauses"
         + ("" if generations is None else f", LLM calls in {generations * 100:g}%"),
@@ -78,8 +77,9 @@ def _against(rival: str, compared: dict[str, Any]) -> str:
         "as_good": "no better",
         "unclear": "the set is too small to tell them apart",
     }[compared["verdict"]]
-    commit, splits = _change(compared["commit_s"], "{:+.2f}"), _change(compared["split_rate"], "{:+.0%}")
-    return f"Against {rival}: {verdict}.\n  Mean commit, s: {commit}. Splits: {splits}."
+    commit = _change(compared["commit_s"], "{:+.2f}")
+    splits = _change(compared["split_rate"], "{:+.0%}").replace("%", "")
+    return f"Against {rival}: {verdict}.\n  Mean commit, s: {commit}. Splits, points: {splits}."
 
 
 def _change(figure: dict[str, Any], form: str) -> str:

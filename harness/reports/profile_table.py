@@ -6,6 +6,7 @@ from rich.console import Group
 
 from harness.reports.summary import Summary, figure_at
 from harness.reports.table import DASH, Row, comparison_table
+from harness.reports.text import counted
 
 
 def _row(label: str, path: str, digits: int = 2, scale: float = 1, optional: bool = False) -> Row:
@@ -67,9 +68,11 @@ def profile_table(runs: Sequence[Summary], width: int) -> Group:
     pinning = "" if machine["pins_to_one_core"] else " This system can't hold a process to one core."
     blas = round(first["blas_threads"]) if first["blas_threads"] else "not reported"
     notes = (
-        f"{first['calls']} call(s) of {first['seconds']:g} s; "
-        f"median and range of {first['repeats']} process(es).\n"
+        f"{counted(first['calls'], 'call')} of {first['seconds']:g} s; "
+        f"median and range of {counted(first['repeats'], 'repeat')}.\n"
         f"{machine['cpu']}, {machine['cores']} cores{quota}{steal}. "
         f"Threads: onnxruntime {machine['onnxruntime_threads']}, BLAS {blas}.{pinning}"
     )
+    if not any(run["decisions"] for run in runs):
+        notes += "\nNo decision was timed. If the calls ended before their first silence, raise --seconds."
     return comparison_table(runs, width, _SECTIONS, notes)

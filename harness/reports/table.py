@@ -10,8 +10,9 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from harness.reports.grid import set_name
 from harness.reports.summary import Summary, figure_at
-from harness.reports.text import plain
+from harness.reports.text import label_counts, plain
 
 DASH = "-"
 _LABEL_WIDTH = 18
@@ -113,11 +114,7 @@ def comparison_table(
 
 def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
     """The set, the models and the clock, which every table names."""
-    sets = (
-        f"{run['scenarios']}{' (synthetic speech)' if run['synthetic'] else ''}, "
-        f"{run['n_complete']} turn ends and {run['n_incomplete']} pauses"
-        for run in runs
-    )
+    sets = (f"{set_name(run['scenarios'], run['synthetic'])}, {label_counts(run)}" for run in runs)
     yield f"Set: {'; '.join(dict.fromkeys(sets))}"
     if (conditions := dict.fromkeys(run["settings"]["condition"] for run in runs)).keys() != {"clean"}:
         yield f"Condition: {', '.join(conditions)}"

@@ -35,6 +35,8 @@ def test_a_profile_measures_every_stage_and_is_saved(replay, capsys):
     table = capsys.readouterr().out
     assert "Soak growth" in table
     assert "Calls a core" not in table
+    show(profile_table([run | {"decisions": 0} for run in runs], 80))
+    assert "No decision was timed" in capsys.readouterr().out
 
 
 def test_several_calls_run_at_once(replay):
