@@ -8,7 +8,7 @@ from rich.console import Group
 from harness.offline.operating_points import CUTOFF_BUDGETS, LATENCY_BUDGETS_S
 from harness.offline.rule_figures import PAUSE_LENGTHS
 from harness.reports.grid import grid, set_name, share, shown
-from harness.reports.text import label_counts, plain
+from harness.reports.text import counted, label_counts, plain
 
 Evaluation = dict[str, Any]
 
@@ -102,7 +102,8 @@ def _operating_points(found: Evaluation) -> Group:
         ]
         for name, label in _POLICIES.items()
     ]
-    note = f"Over {bench['n_incomplete']} pauses of 0.2 to 5 s. Tuned on these same silences, so optimistic."
+    pauses = counted(bench["n_incomplete"], "pause")
+    note = f"Over {pauses} of 0.2 to 5 s. Tuned on these same silences, so optimistic."
     return grid("eot-bench's operating points", headings, rows, note)
 
 
