@@ -1,4 +1,4 @@
-"""Results go to stdout; progress and warnings to stderr."""
+"""Printing. Only results use stdout, so that it can be piped."""
 
 import json
 import sys

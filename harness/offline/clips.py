@@ -14,7 +14,7 @@ import soundfile
 import soxr
 
 from analyzers.features import FFT_SIZE, HOP, SAMPLE_RATE, WINDOW_SAMPLES, Floats, LogMelStream, mel20
-from analyzers.network import ENCODER_INPUTS, open_session, shared_network
+from analyzers.network import open_clip_model, shared_network
 from harness.errors import BadInput
 from harness.offline.clip_files import Clip, find_clips
 from harness.offline.options import EvalOptions
@@ -82,7 +82,7 @@ def _classifier(options: EvalOptions) -> tuple[str, Classifier]:
     if options.precision:
         raise BadInput("an ONNX file is run as it is; leave out --precision")
     try:
-        _open_graph(path)
+        open_clip_model(path)
     except ValueError as error:
         raise BadInput(str(error)) from error
     return path.name, partial(_ask_graph, path)
@@ -99,11 +99,7 @@ def _ask_model(files: ModelFiles, log_mel: Floats) -> Answers:
     return answers
 
 
-def _open_graph(path: Path) -> Any:
-    return open_session(path, 1, ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
-
-
-_graph_in_worker = cache(_open_graph)
+_graph_in_worker = cache(open_clip_model)
 
 
 def _ask_graph(path: Path, log_mel: Floats) -> Answers:

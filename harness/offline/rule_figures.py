@@ -4,11 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from analyzers.rules import Rule
-from harness.offline.scores import Flags, Numbers, Scores
-from harness.scoring.metrics import PERCENTILES
+from harness.offline.scores import Flags, Scores
+from harness.scoring.metrics import time_figures
 
 PAUSE_LENGTHS = {"<0.5": (0, 0.5), "0.5-1.5": (0.5, 1.5), ">=1.5": (1.5, math.inf)}
 
@@ -40,18 +38,11 @@ def rule_figures(scores: Scores, rule: Rule, llm_latency: float) -> dict[str, An
     return {
         **{name: _mean(flags) for name, flags in rates.items()},
         "far_by_pause": {name: _mean(flags) for name, flags in by_length.items()},
-        "commit_s": _spread(decided.commit_s[ends]),
-        "response_s": _spread(response_s[ends]),
+        "commit_s": time_figures(decided.commit_s[ends].tolist()),
+        "response_s": time_figures(response_s[ends].tolist()),
         "counts": {name: [int(flags.sum()), len(flags)] for name, flags in (rates | by_length).items()},
     }
 
 
 def _mean(flags: Flags) -> float | None:
     return float(flags.mean()) if len(flags) else None
-
-
-def _spread(times: Numbers) -> dict[str, float | None]:
-    if not len(times):
-        return dict.fromkeys([*PERCENTILES, "mean"])
-    figures = {name: np.quantile(times, share) for name, share in PERCENTILES.items()}
-    return {name: round(float(value), 4) for name, value in (figures | {"mean": times.mean()}).items()}

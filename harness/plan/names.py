@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from analyzers.models import BUILT_IN, Model, load_rule_file
-from analyzers.network import ENCODER_INPUTS, open_session, shared_network
+from analyzers.network import open_clip_model, shared_network
 from analyzers.published import stock_fp32_path
 from analyzers.rules import MAX_BACKSTOP_S, Rule
 from harness.errors import BadInput
@@ -91,7 +91,7 @@ def _smart_turn(name: str, options: AnalyzerOptions) -> SmartTurn:
     if name.lower() == "stock-fp32":
         return SmartTurn("stock-fp32", stock_fp32_path(), stop_secs)
     path = Path(name).expanduser().absolute()
-    open_session(path, 1, ENCODER_INPUTS, outputs=1, kind="Smart Turn model")
+    open_clip_model(path)
     return SmartTurn(path.stem, path, stop_secs)
 
 

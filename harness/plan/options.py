@@ -14,7 +14,7 @@ class DataOptions:
         scenarios: A set's name or a manifest CSV. Default: ami160 once fetched, else bundled.
         model: published, bundled, frozen or a model folder. Default: published once fetched, else bundled.
         precision: Run the model's encoder as int8 or fp32 instead of as it was fitted.
-        limit: Take this many silences, half of each label, the same ones every time.
+        limit: Take this many silences, a fixed choice with the labels balanced.
     """
 
     scenarios: str | Path | None = None

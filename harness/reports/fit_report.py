@@ -6,6 +6,7 @@ from typing import Any
 from rich.console import Group
 
 from analyzers.rules import Rule
+from harness.comparing.differences import JITTER_S
 from harness.reports.grid import grid, set_name, shown
 from harness.reports.text import label_counts, plain
 
@@ -55,7 +56,7 @@ def findings(fit: Fit) -> Iterator[str]:
     fitted, timer = fit["held_out"]["fitted"], fit["held_out"]["timer"]
     if fit["against"]["timer"]["verdict"] in ("as_good", "worse"):
         advice = f"A timer is as good here: timer:{fit['rules']['timer']['backstop_s']:g} needs no model."
-        if (sooner := timer["response_s"]["mean"] - fitted["response_s"]["mean"]) >= 0.05:
+        if (sooner := timer["response_s"]["mean"] - fitted["response_s"]["mean"]) >= JITTER_S:
             advice += f" The fitted rule's replies still come {sooner:.2f} s sooner."
         yield advice
     for what, name, budget in (

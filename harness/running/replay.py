@@ -30,6 +30,7 @@ def run_replay(options: ReplayOptions, progress: Progress = no_progress) -> list
     )
     records = [new_record(configuration, scenarios, len(paced)) for configuration in configurations]
 
+    out = Path(options.out).expanduser()
     with ExitStack() as stack:
         cluster = None
         if options.cluster:
@@ -42,9 +43,7 @@ def run_replay(options: ReplayOptions, progress: Progress = no_progress) -> list
             for record in records:
                 record.machine["cluster"] = {"workers": cluster.size, "cpus": cluster.cpus}
         writers = [
-            stack.enter_context(
-                open_run(Path(options.out), record, reuse_finished=each.detector.is_fully_described)
-            )
+            stack.enter_context(open_run(out, record, reuse_finished=each.detector.is_fully_described))
             for each, record in zip(configurations, records, strict=True)
         ]
         jobs: list[Job] = list(zip(configurations, writers, strict=True))

@@ -68,7 +68,7 @@ class Run:
 
 def load_run(folder: str | Path, llm_latency: float | None = None) -> Run:
     """A finished run. An unfinished or damaged one is refused."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     if not (folder / RUN_FILE).is_file():
         raise BadInput(
             f"{folder} is not a run folder; give one that holds a {RUN_FILE}, such as results/stock-..."

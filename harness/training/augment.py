@@ -4,7 +4,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from scenarios.audio import SAMPLE_RATE, Samples, to_samples
+from scenarios.audio import SAMPLE_RATE, Samples, in_frames, to_samples
 from scenarios.degradations import PHONE_RATE, babble, speech_level, through_phone, white_noise
 from scenarios.window import Window, to_pcm
 
@@ -45,7 +45,7 @@ def augment(window: Window, rng: np.random.Generator) -> tuple[Window, float]:
 
 def loud_frames(samples: NDArray[np.number]) -> NDArray[np.intp]:
     """Where each frame starts that is within 15 dB of the speech level."""
-    frames = samples[: len(samples) // FRAME * FRAME].astype(np.float32).reshape(-1, FRAME)
+    frames = in_frames(samples.astype(np.float32), FRAME)
     floor = speech_level(frames.ravel()) / 10 ** (15 / 20)
     return np.flatnonzero(np.square(frames).mean(axis=1) > floor**2) * FRAME
 

@@ -1,7 +1,6 @@
 """Silences turned into the heads' inputs and targets. This is where the encoder runs, so it is cached."""
 
 import base64
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -80,13 +79,13 @@ def cut_alike(silences: Sequence[Silence]) -> list[Silence]:
     return [
         each
         if each.is_turn_end or not replies
-        else replace(each, b_onset_s=replies[_seed(each) % len(replies)])
+        else replace(each, b_onset_s=replies[each.seed % len(replies)])
         for each in silences
     ]
 
 
 def _encode_silence(encoder: Path, copy: int, points: Sequence[float] | None, silence: Silence) -> str:
-    rng = np.random.default_rng([_seed(silence), copy])
+    rng = np.random.default_rng([silence.seed, copy])
     # Read as a turn end, so that no filter or change of speed can bring in the speech after a pause.
     window, lasts_s = read_window(replace(silence, label="complete")), length_of(silence)
     if copy != AS_RECORDED:
@@ -107,7 +106,3 @@ def _encode_silence(encoder: Path, copy: int, points: Sequence[float] | None, si
             (pooled, mel20(log_mel), snapshot.tau_feat(), snapshot.tau, p_base, (target.end, target.eager))
         )
     return base64.b64encode(np.array(rows, EXAMPLE).tobytes()).decode()
-
-
-def _seed(silence: Silence) -> int:
-    return zlib.crc32(silence.id.encode())

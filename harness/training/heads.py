@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from analyzers.features import MELS
 from analyzers.graphs import POOLED_SIZE
+from analyzers.network import HEADS_INPUTS
 from harness.errors import RunFailed
 from harness.training.examples import Examples
 
-INPUTS = ("pooled", "mel20", "tau_feat")
 TOLERANCE = 1e-4
 _WIDTH = 128
 _OPSET = 17
@@ -56,7 +56,7 @@ def predict(heads: Heads, examples: Examples) -> np.ndarray:
     heads.eval()
     parts = np.array_split(examples, 1 + len(examples) // 1024)
     with torch.no_grad():
-        return np.concatenate([heads(*tensors(part, *INPUTS)).numpy() for part in parts])
+        return np.concatenate([heads(*tensors(part, *HEADS_INPUTS)).numpy() for part in parts])
 
 
 def save_heads(heads: Heads, path: Path, examples: Examples) -> float:
@@ -67,16 +67,16 @@ def save_heads(heads: Heads, path: Path, examples: Examples) -> float:
         warnings.simplefilter("ignore")
         torch.onnx.export(
             heads,
-            tensors(examples[:1], *INPUTS),
+            tensors(examples[:1], *HEADS_INPUTS),
             path,
-            input_names=list(INPUTS),
+            input_names=list(HEADS_INPUTS),
             output_names=["probs"],
-            dynamic_axes={name: {0: "batch"} for name in (*INPUTS, "probs")},
+            dynamic_axes={name: {0: "batch"} for name in (*HEADS_INPUTS, "probs")},
             opset_version=_OPSET,
             dynamo=False,
         )
     session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
-    found = session.run(None, {name: examples[name].astype(np.float32) for name in INPUTS})[0]
+    found = session.run(None, {name: examples[name].astype(np.float32) for name in HEADS_INPUTS})[0]
     difference = float(np.abs(found - expected).max())
     if not difference <= TOLERANCE:
         raise RunFailed(f"the ONNX heads differ from torch's by {difference:.2g}, so no model was saved")

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from analyzers.network import HEADS_INPUTS
 from harness.offline.auc import auc
 from harness.progress import Progress
 from harness.training.examples import Examples
-from harness.training.heads import INPUTS, Heads, predict, tensors
+from harness.training.heads import Heads, predict, tensors
 from harness.training.options import TrainOptions
 from harness.training.teacher import Teacher
 
@@ -93,7 +94,7 @@ def balanced_loss(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def _loss(heads: Heads, batch: Examples, teacher: Teacher | None, distil: float) -> Tensor:
-    pooled, mel20, tau_feat, targets = tensors(batch, *INPUTS, "targets")
+    pooled, mel20, tau_feat, targets = tensors(batch, *HEADS_INPUTS, "targets")
     context = heads.context(mel20, tau_feat)
     logits = heads.logits(pooled, context)
     loss = balanced_loss(logits[:, 0], targets[:, 0]) + balanced_loss(logits[:, 1], targets[:, 1])

@@ -20,7 +20,7 @@ class TrainOptions:
         model: The model whose encoder to use: published, bundled, frozen or a model folder.
             Default: published once fetched, else bundled.
         precision: Run that encoder as int8 or fp32 instead of as it was fitted.
-        limit: Take this many silences of each set, half of each label, the same ones every time.
+        limit: Take this many silences of each set, a fixed choice with the labels balanced.
         augment: Train on this many altered copies of each silence (speed, reverb, noise, phone band,
             digital silence) instead of the recording itself.
         distil: How strongly to hold the scores to those of the encoder's own classifier. Try 0.5.
@@ -52,7 +52,7 @@ class ExportOptions:
         scenarios: A set's name or a manifest CSV to calibrate on. Default: bundled-dev.
         model: published, bundled or a model folder. Default: published once fetched, else bundled.
         precision: Export the model's encoder as int8 or fp32 instead of as it was fitted.
-        limit: Take this many silences, half of each label, the same ones every time.
+        limit: Take this many silences, a fixed choice with the labels balanced.
         jobs: Worker processes. Default: one for each core.
         out: The ONNX file to write. It must not exist.
     """

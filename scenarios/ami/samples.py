@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scenarios.errors import ScenarioError
+from scenarios.sets import turn_ends_among
 from scenarios.silence import Silence
 
 SET_NAMES = ("ami160", "ami-test", "ami-dev", "amiN:SEED")
@@ -43,7 +44,7 @@ class AmiSet:
         if self.size > len(rows) and self != AMI160:
             raise ScenarioError(f"{self.name} is more than the {len(rows)} there are: use ami-{self.split}")
         ends, pauses = _by_label(rows)
-        n_ends = min(len(ends), self.size - min(len(pauses), self.size // 2))
+        n_ends = turn_ends_among(self.size, len(ends), len(pauses))
         return self._draw(ends, n_ends) + self._draw(pauses, self.size - n_ends)
 
     def _draw(self, rows: list[Silence], count: int) -> list[Silence]:

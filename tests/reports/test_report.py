@@ -10,6 +10,7 @@ import soundfile
 
 from harness.cli import report
 from harness.reports.page import audio
+from harness.reports.page.analyzers import describe_analyzer
 from harness.reports.page.charts import scores_by_silence
 from harness.reports.page.timer_curve import timer_curve
 from harness.store.runs import load_run
@@ -177,3 +178,8 @@ def test_the_timers_curve_agrees_with_replayed_timers(replay):
     for seconds, replayed in zip((0.5, 1.2), timers, strict=True):
         assert curve[seconds].split_rate == pytest.approx(replayed["split_rate"])
         assert curve[seconds].response_s == pytest.approx(replayed["response_s"]["mean"], abs=0.021)
+
+
+def test_a_fitted_rule_that_never_asks_its_model_is_described_as_a_timer():
+    described = describe_analyzer({"kind": "streaming", "rule": {"points": [], "backstop_s": 1.2}})
+    assert described == "No model: it ends the turn after 1.2 s of silence."

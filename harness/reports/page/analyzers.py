@@ -12,7 +12,7 @@ def describe_analyzer(analyzer: dict[str, Any]) -> str:
                 "Pipecat's Smart Turn analyzer. It asks its model once, when the VAD stops, and if the "
                 f"answer is no it waits {stop_secs:g} s more."
             )
-        case {"kind": "timer", "seconds": seconds}:
+        case {"kind": "timer", "seconds": seconds} | {"rule": {"points": [], "backstop_s": seconds}}:
             return f"No model: it ends the turn after {seconds:g} s of silence."
         case {"kind": "streaming", "rule": {"points": points, "backstop_s": backstop_s} as rule}:
             eager = " On a lower score it starts the reply early, and holds it until the turn ends."
