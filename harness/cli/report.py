@@ -33,6 +33,7 @@ def report(
     from analyzers.files import write_atomically
     from harness.cli import output
     from harness.comparing.runs import load_runs
+    from harness.destinations import writing_to
     from harness.reports.page.audio import choose_recordings
     from harness.reports.page.build import build_page
     from harness.reports.page.destination import check_destination
@@ -49,5 +50,6 @@ def report(
     recordings = choose_recordings(loaded, audio, scenarios, output.say)
     with output.progress_bars() as progress:
         page = build_page(loaded, recordings, progress).encode(errors="replace")
-    write_atomically(out, page)
+    with writing_to(out):
+        write_atomically(out, page)
     output.say(f"Saved {out} ({len(page) / 1e6:.1f} MB, {'with' if recordings else 'no'} audio)")

@@ -15,7 +15,7 @@ from harness.fitting.options import FitOptions, parse_share
 from harness.fitting.rule_file import check_destination, save_rule
 from harness.fitting.verdicts import compare
 from harness.offline.scores import LIVE_POINTS, Flags, Scores, score_set
-from harness.plan.checks import check_range
+from harness.plan.checks import check_jobs, check_range
 from harness.plan.data import find_model, find_set
 from harness.progress import Progress, no_progress
 from harness.scoring.metrics import RATES, measure
@@ -119,7 +119,11 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
         "in_sample": in_sample,
         "held_out": held_out,
         "against": {
-            name: compare(outcomes["fitted"], each, over_budget=predicted["split_rate"] > max_split)
+            name: compare(
+                outcomes["fitted"],
+                each,
+                *(held_out[which]["split_rate"] > max_split for which in ("fitted", name)),
+            )
             for name, each in outcomes.items()
             if name != "fitted"
         },
@@ -129,7 +133,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
 def _checked_budgets(options: FitOptions) -> tuple[float, float | None]:
     check_range("--max-backstop", options.max_backstop, LIVE_POINTS[0], MAX_BACKSTOP_S)
     check_range("--llm-latency", options.llm_latency, 0, 30)
-    check_range("--jobs", options.jobs, 1, 256)
+    check_jobs(options.jobs)
     max_split = parse_share("--max-split", options.max_split)
     if options.max_generations is None:
         return max_split, None

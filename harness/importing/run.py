@@ -14,7 +14,7 @@ from harness.importing.listening import import_calls, import_meetings
 from harness.importing.options import ImportOptions
 from harness.importing.sources import Sources, find_sources
 from harness.importing.transcripts import import_transcripts
-from harness.plan.checks import check_range
+from harness.plan.checks import check_jobs, check_range
 from harness.progress import Progress, no_progress
 from scenarios.cells import parse_channel
 from scenarios.labelling.outcome import MIN_GAP_S, REASONS, RULES, Rules
@@ -34,7 +34,7 @@ def run_import(
     sources = find_sources(paths, options)
     out = options.out.expanduser()
     check_destination(out)
-    check_range("--jobs", options.jobs, 1, 256)
+    check_jobs(options.jobs)
     if options.silero == "package":
         require("silero_vad", "silero")
     found = _label(sources, options, out, progress)

@@ -4,18 +4,15 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from analyzers.files import cache_dir, sha256_of, write_atomically, writing_to_cache
 from harness.progress import Progress
 from harness.running.pool import Task, core_count, local_pool
+from harness.store.environment import software
 from scenarios.silence import Silence
 
-# Raise it when the same inputs would give another result.
-_FORMAT = 1
-_PACKAGES = ("turn-replay", "onnxruntime", "pipecat-ai", "soundfile", "soxr")
 _QUICK_TO_HASH_BYTES = 1 << 20
 
 
@@ -32,7 +29,7 @@ def for_each_silence(
 
     Each result is a file of its own, written whole: an interrupted run resumes, and runs can overlap.
     """
-    shared = [_FORMAT, *map(version, _PACKAGES), *depends_on]
+    shared = [software(), *depends_on]
     recordings = {path: recording_hash(path) for path in {silence.audio for silence in silences}}
     folder = cache_dir() / "scores"
     entries = [_entry(folder, [shared, recordings[each.audio], _labels(each)]) for each in silences]

@@ -19,7 +19,7 @@ from harness.errors import BadInput
 from harness.offline.clip_files import Clip, find_clips
 from harness.offline.options import EvalOptions
 from harness.offline.scores import ModelFiles
-from harness.plan.checks import check_range
+from harness.plan.checks import check_jobs, check_range
 from harness.plan.data import find_model
 from harness.progress import Progress, no_progress
 from harness.running.pool import Task, local_pool
@@ -42,7 +42,7 @@ def run_clips(source: str, options: EvalOptions, progress: Progress = no_progres
     if options.scenarios or options.analyzer:
         raise BadInput("--clips judges one score for each clip; leave out --scenarios and --analyzer")
     check_range("--limit", options.limit, 1, 10_000_000)
-    check_range("--jobs", options.jobs, 1, 256)
+    check_jobs(options.jobs)
     clips = find_clips(source, options.limit, progress)
     label, classify = _classifier(options)
     with local_pool(options.jobs) as pool:

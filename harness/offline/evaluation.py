@@ -12,7 +12,7 @@ from harness.offline.operating_points import operating_points
 from harness.offline.options import EvalOptions
 from harness.offline.rule_figures import rule_figures
 from harness.offline.scores import Scores, score_set, timer
-from harness.plan.checks import check_range
+from harness.plan.checks import check_jobs, check_range
 from harness.plan.data import find_model, find_set
 from harness.plan.detectors import Streaming, Timer
 from harness.plan.names import find_detector
@@ -25,7 +25,7 @@ SILENCE_ONLY = "timer:1.2"
 def run_eval(options: EvalOptions, progress: Progress = no_progress) -> dict[str, Any]:
     """Check everything, score what is not cached, and return what `--json` prints."""
     check_range("--llm-latency", options.llm_latency, 0, 30)
-    check_range("--jobs", options.jobs, 1, 256)
+    check_jobs(options.jobs)
     model, rules = _model_and_rules(options)
     found = find_set(options.scenarios, options.limit)
     scores = score_set(model, found, jobs=options.jobs, progress=progress)

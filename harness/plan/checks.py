@@ -16,3 +16,7 @@ def parse_number(what: str, text: str, low: float, high: float) -> float:
         raise BadInput(f"{what} needs a number from {low:g} to {high:g}, not {text!r}") from None
     check_range(what, value, low, high)
     return value
+
+
+def check_jobs(jobs: int | None) -> None:
+    check_range("--jobs", jobs, 1, 256)

@@ -4,7 +4,7 @@ from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from harness.errors import BadInput
-from harness.plan.checks import check_range
+from harness.plan.checks import check_jobs, check_range
 from harness.plan.configurations import plan_configurations
 from harness.plan.data import find_set
 from harness.plan.options import ReplayOptions
@@ -20,7 +20,7 @@ from scenarios.sets import ScenarioSet
 def run_replay(options: ReplayOptions, progress: Progress = no_progress) -> list[Run]:
     """Check everything, replay what is not saved yet, and return the runs, the baseline first."""
     check_range("--paced", options.paced, 0, 1000)
-    check_range("--jobs", options.jobs, 1, 256)
+    check_jobs(options.jobs)
     configurations = plan_configurations(options, options.clock, options.cpu_scale)
     found = find_set(options.scenarios, options.limit)
     silences = found.silences

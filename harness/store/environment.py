@@ -17,13 +17,15 @@ import analyzers
 import scenarios
 
 _PACKAGES = ("turn-replay", "pipecat-ai", "onnxruntime", "numpy", "soundfile", "soxr")
+_DECIDING_STAGES = ("plan", "running", "pipeline", "offline", "fitting", "training")
 
 
 @cache
 def software() -> dict[str, str]:
-    """Includes a hash of the code that decides outcomes, which changes between releases in a checkout."""
+    """Includes a hash of the code behind saved results, which changes between releases in a checkout."""
     harness = Path(__file__).parent.parent
-    folders = (Path(analyzers.__file__).parent, Path(scenarios.__file__).parent, harness / "pipeline")
+    folders = [Path(package.__file__ or "").parent for package in (analyzers, scenarios)]
+    folders += [harness / stage for stage in _DECIDING_STAGES]
     source = hashlib.sha256()
     for folder in folders:
         for path in sorted(folder.rglob("*.py")):

@@ -14,7 +14,7 @@ from analyzers.network import shared_network
 from harness.errors import BadInput, RunFailed
 from harness.fitting.held_out import require_both_labels
 from harness.offline.windows import snapshots
-from harness.plan.checks import check_range
+from harness.plan.checks import check_jobs
 from harness.plan.data import find_model, find_set
 from harness.plan.options import DataOptions
 from harness.progress import Progress, no_progress
@@ -30,7 +30,7 @@ _TOLERANCE = 1e-3
 
 def run_export(options: ExportOptions, progress: Progress = no_progress) -> dict[str, Any]:
     """Check everything, calibrate, and save the graph if it works. Returns what `--json` prints."""
-    check_range("--jobs", options.jobs, 1, 256)
+    check_jobs(options.jobs)
     out = options.out.expanduser()
     if out.suffix != ".onnx":
         raise BadInput(f"--out {out} must name a .onnx file, which is how --analyzer knows a model file")

@@ -9,7 +9,7 @@ from typing import Any
 from analyzers.models import CARD_NAME, Model, ModelCard, load_model
 from harness.extras import require
 from harness.fitting.tables import fit_tables
-from harness.plan.checks import check_range
+from harness.plan.checks import check_jobs, check_range
 from harness.plan.data import find_model
 from harness.plan.options import DataOptions
 from harness.progress import Progress, no_progress
@@ -70,7 +70,7 @@ def _check_numbers(options: TrainOptions) -> None:
     check_range("--distil", options.distil, 0, 100)
     check_range("--epochs", options.epochs, 1, 1000)
     check_range("--seed", options.seed, 0, 2**31)
-    check_range("--jobs", options.jobs, 1, 256)
+    check_jobs(options.jobs)
 
 
 def _encoder_in(folder: Path, base: Model) -> str:

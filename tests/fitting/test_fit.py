@@ -196,8 +196,8 @@ def test_verdicts_tell_a_clear_gain_from_noise_and_from_a_trade(heard):
     def many(outcomes):
         return [replace(each, group=f"{each.group}/{copy}") for copy in range(10) for each in outcomes]
 
-    def verdict(ours, theirs, over_budget=False):
-        return compare(ours, theirs, over_budget)["verdict"]
+    def verdict(ours, theirs, over_budget=False, rival_over_budget=False):
+        return compare(ours, theirs, over_budget, rival_over_budget)["verdict"]
 
     quick, patient, slow = (heard.predict(timer(seconds)) for seconds in (0.2, 4.0, 5.0))
     assert verdict(many(patient), many(slow)) == "better"
@@ -210,3 +210,5 @@ def test_verdicts_tell_a_clear_gain_from_noise_and_from_a_trade(heard):
     nearly_patient[one_split] = quick[one_split]
     assert verdict(nearly_patient, many(slow)) == "better"
     assert verdict(nearly_patient, many(slow), over_budget=True) == "trade_off"
+    assert verdict(many(slow), nearly_patient) == "worse"
+    assert verdict(many(slow), nearly_patient, rival_over_budget=True) == "trade_off"
