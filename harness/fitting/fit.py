@@ -111,6 +111,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
     held_out = {name: _figures(each) for name, each in outcomes.items()}
     predicted = {name: held_out["fitted"][name] for name in _FIGURES}
     kept = save_rule(out, rules["fitted"], model, about | {"held_out": predicted})
+    over_budget = {name: figures["split_rate"] > max_split for name, figures in held_out.items()}
     return about | {
         "model": model.label,
         "rule_file": str(out),
@@ -119,11 +120,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
         "in_sample": in_sample,
         "held_out": held_out,
         "against": {
-            name: compare(
-                outcomes["fitted"],
-                each,
-                *(held_out[which]["split_rate"] > max_split for which in ("fitted", name)),
-            )
+            name: compare(outcomes["fitted"], each, over_budget["fitted"], over_budget[name])
             for name, each in outcomes.items()
             if name != "fitted"
         },

@@ -91,15 +91,18 @@ class _Watch:
         self.frame_times = time_frames(call.subject)
         self.delays: list[float] = []
         self.stale = 0
+        self._hung_up = False
         self._speech_ended = self._stop_secs = 0.0
         call.log.listeners.append(self._note)
 
     def _note(self, event: Event) -> None:
         # Counted from when the audio was due, so that a backlog anywhere in the pipeline is included.
         if event["event"] == "vad_stop":
+            # A call that ends in mid-speech gets a stop from the VAD's idle timer, not from its audio.
+            self._hung_up = len(self.frame_times) == len(self._call.clip.frames)
             self._stop_secs = event["stop_secs"]
             self._speech_ended = self._call.clip.frames[len(self.frame_times) - 1][0] - self._stop_secs
-        elif event["event"] == "score":
+        elif event["event"] == "score" and not self._hung_up:
             self.delays.append(event["at"] - self._speech_ended - max(self._stop_secs, event.get("tau", 0)))
             self.stale += event.get("stale", False)
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from analyzers.errors import AnalyzerError
 from analyzers.models import load_model
 from analyzers.network import shared_network
 from analyzers.stream import ScoreStream, pcm_to_floats
-from harness.errors import BadInput
 from harness.offline.auc import auc
 from harness.offline.cache import recording_hash
 from harness.offline.scores import LIVE_POINTS, score_set
@@ -96,7 +96,7 @@ def test_two_runs_at_once_agree_and_leave_a_whole_cache(model, tones):
 
 def test_a_cache_that_cannot_be_written_is_named(model, tones, empty_cache):
     empty_cache.write_text("a file")
-    with pytest.raises(BadInput, match="set REPLAY_CACHE"):
+    with pytest.raises(AnalyzerError, match="set REPLAY_CACHE"):
         scored(model, tones)
 
 

@@ -9,11 +9,17 @@ from hypothesis import strategies as st
 
 from analyzers.timer import TimerAnalyzer
 from harness.cli.output import show
+from harness.pipeline.call import Call
 from harness.pipeline.fast_clock import run_fast
+from harness.plan.configurations import Configuration
+from harness.plan.detectors import SmartTurn
+from harness.profiling.audio import CallAudio
 from harness.profiling.capacity import MAX_CALLS, find_capacity
 from harness.profiling.host import busy_warning
 from harness.profiling.meter import Meter
+from harness.profiling.trial import _play_together
 from harness.reports.profile_table import profile_table
+from scenarios.sets import load_bundled_set
 
 
 def test_a_profile_measures_every_stage_and_is_saved(replay, capsys):
@@ -96,3 +102,10 @@ def test_a_busy_machine_is_named():
     assert busy_warning({"other_cores": 0.05, "steal": None}) is None
     assert "other programs" in busy_warning({"other_cores": 1.0, "steal": 0.0})
     assert "hypervisor" in busy_warning({"other_cores": 0.0, "steal": 0.1})
+
+
+def test_a_call_that_ends_in_mid_speech_adds_no_decision_delay_while_others_play_on():
+    configuration = Configuration(SmartTurn("stock"))
+    audio = CallAudio(configuration, load_bundled_set("bundled").limited(1).silences)
+    figures = run_fast(_play_together([Call(configuration, audio.speech(seconds)) for seconds in (4, 2)]))
+    assert figures["decisions"] == 0
