@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any
 
 from analyzers.files import write_atomically
-from harness.destinations import check_writable
+from harness.destinations import check_writable, writing_to
 from harness.errors import BadInput
 from harness.plan.checks import check_range
 from harness.plan.configurations import Configuration, plan_configurations
@@ -85,7 +85,8 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
         )
     ]
     saved = {"format": 1, "runs": [run | {"dir": folder.name} for run in runs]}
-    write_atomically(folder / "profile.json", (json.dumps(saved, indent=2) + "\n").encode())
+    with writing_to(folder):
+        write_atomically(folder / "profile.json", (json.dumps(saved, indent=2) + "\n").encode())
     return runs
 
 
