@@ -159,9 +159,3 @@ class AskingAnalyzer(TimerAnalyzer):
         self._question = None
         self._asked = False
         self._score = None
-
-    def _silent_for(self, seconds: float) -> bool:
-        return self._silent_samples >= self._samples(seconds - self._vad_stop_secs)
-
-    def _samples(self, seconds: float) -> int:
-        return round(seconds * self.sample_rate)

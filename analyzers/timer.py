@@ -54,8 +54,13 @@ class TimerAnalyzer(BaseTurnAnalyzer):
         self._silent_samples = 0
 
     def _check(self) -> EndOfTurnState:
-        remaining = round((self._params.stop_secs - self._vad_stop_secs) * self.sample_rate)
-        if self._in_turn and self._silent_samples >= remaining:
+        if self._in_turn and self._silent_for(self._params.stop_secs):
             self.clear()
             return EndOfTurnState.COMPLETE
         return EndOfTurnState.INCOMPLETE
+
+    def _silent_for(self, seconds: float) -> bool:
+        return self._silent_samples >= self._samples(seconds - self._vad_stop_secs)
+
+    def _samples(self, seconds: float) -> int:
+        return round(seconds * self.sample_rate)

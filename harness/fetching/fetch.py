@@ -9,7 +9,7 @@ from harness.errors import BadInput
 from harness.fetching.ami import ami_labels, bring_audio, excerpt_store, excerpts_of, megabytes
 from harness.fetching.defaults import default_model, default_set, make_default
 from harness.fetching.options import FetchOptions
-from harness.plan.checks import check_range
+from harness.plan.checks import check_limit
 from scenarios.ami.corpus import Corpus
 from scenarios.ami.download import download_bytes
 from scenarios.ami.excerpts import Excerpt
@@ -19,7 +19,7 @@ from scenarios.errors import ScenarioError
 
 def run_fetch(options: FetchOptions) -> list[Path]:
     """Returns the model files."""
-    check_range("--limit", options.limit, 1, 10_000_000)
+    check_limit(options.limit)
     if options.pinned and options.unpinned:
         raise BadInput("--pinned and --unpinned contradict each other; give one")
     sets = [_ami_set(name) for name in options.scenarios or [AMI160.name] if name.lower() != "none"]

@@ -1,6 +1,7 @@
 """Which silences a rule is fitted on, and which it is judged on. No conversation is in both."""
 
 from collections import defaultdict
+from functools import cache
 
 import numpy as np
 
@@ -42,8 +43,7 @@ def folds_by_group(found: ScenarioSet) -> list[Flags]:
 
 def require_apart(fitted_on: ScenarioSet, held_out: ScenarioSet) -> None:
     """Refuse a second set with a silence or a group of the first, even in a renamed copy of the recording."""
-    paths = {silence.audio for silence in fitted_on.silences + held_out.silences}
-    hashes = {path: recording_hash(path) for path in paths}
+    hash_of = cache(recording_hash)
 
     # A fetched AMI set has a file for each silence, so only the group tells that two share a meeting.
     both_ami = parse_ami_set(fitted_on.name) and parse_ami_set(held_out.name)
@@ -51,7 +51,7 @@ def require_apart(fitted_on: ScenarioSet, held_out: ScenarioSet) -> None:
     def marks(silence: Silence) -> set[object]:
         if both_ami:
             return {silence.group}
-        return {(hashes[silence.audio], silence.group), (hashes[silence.audio], silence.t)}
+        return {(hash_of(silence.audio), silence.group), (hash_of(silence.audio), silence.t)}
 
     seen = set().union(*map(marks, fitted_on.silences))
     if shared := next((silence for silence in held_out.silences if marks(silence) & seen), None):

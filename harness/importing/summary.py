@@ -5,6 +5,7 @@ from typing import Any
 from rich.console import Group
 
 from harness.reports.grid import grid
+from harness.reports.text import counted
 from scenarios.labelling.outcome import REASONS
 
 
@@ -13,7 +14,7 @@ def import_summary(imported: dict[str, Any]) -> Group:
     left_out = [(f"Left out: {REASONS[key]} ({key})", count) for key, count in imported["left_out"].items()]
     unit = "turn" if imported["source"] == "parquet" else "conversation"
     return grid(
-        f"Silences in {imported['conversations']} {unit}{'s' * (imported['conversations'] != 1)}",
+        f"Silences in {counted(imported['conversations'], unit)}",
         ("", "Count"),
         ((name, str(count)) for name, count in kept + left_out),
         *(f"{note}." for note in imported["notes"]),

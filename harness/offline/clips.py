@@ -19,7 +19,7 @@ from harness.errors import BadInput
 from harness.offline.clip_files import Clip, find_clips
 from harness.offline.options import EvalOptions
 from harness.offline.scores import ModelFiles
-from harness.plan.checks import check_jobs, check_range
+from harness.plan.checks import check_jobs, check_limit
 from harness.plan.data import find_model
 from harness.progress import Progress, no_progress
 from harness.running.pool import Task, local_pool
@@ -41,7 +41,7 @@ def run_clips(source: str, options: EvalOptions, progress: Progress = no_progres
     """Score the clips on all cores, a few in memory at a time. Returns what `--json` prints."""
     if options.scenarios or options.analyzer:
         raise BadInput("--clips judges one score for each clip; leave out --scenarios and --analyzer")
-    check_range("--limit", options.limit, 1, 10_000_000)
+    check_limit(options.limit)
     check_jobs(options.jobs)
     clips = find_clips(source, options.limit, progress)
     label, classify = _classifier(options)
@@ -81,10 +81,7 @@ def _classifier(options: EvalOptions) -> tuple[str, Classifier]:
         return model.label, partial(_ask_model, model.paths)
     if options.precision:
         raise BadInput("an ONNX file is run as it is; leave out --precision")
-    try:
-        open_clip_model(path)
-    except ValueError as error:
-        raise BadInput(str(error)) from error
+    open_clip_model(path)
     return path.name, partial(_ask_graph, path)
 
 

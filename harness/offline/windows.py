@@ -9,9 +9,6 @@ from scenarios.window import Window
 # Where the encoder's window ends, in samples; the silence length there; whether the user is speaking.
 Moment = tuple[int, float, bool]
 
-# A piece this long stays in the processor's cache, and so is transformed faster than a whole window.
-_PIECE = 32000
-
 
 def moment_in_silence(window: Window, tau: float) -> Moment:
     """`tau` seconds after the labelled end of speech."""
@@ -24,7 +21,6 @@ def snapshots(window: Window, moments: Iterable[Moment]) -> Iterator[Snapshot]:
     for position, tau, speaking in moments:
         if not streamed <= position <= len(window.samples):
             raise ValueError(f"position {position} is out of order or outside the window")
-        for start in range(streamed, position, _PIECE):
-            stream.append(pcm_to_floats(window.samples[start : min(start + _PIECE, position)].tobytes()))
+        stream.append(pcm_to_floats(window.samples[streamed:position].tobytes()))
         streamed = position
         yield stream.snapshot(tau, speaking)

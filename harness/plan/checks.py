@@ -20,3 +20,7 @@ def parse_number(what: str, text: str, low: float, high: float) -> float:
 
 def check_jobs(jobs: int | None) -> None:
     check_range("--jobs", jobs, 1, 256)
+
+
+def check_limit(limit: int | None) -> None:
+    check_range("--limit", limit, 1, 10_000_000)

@@ -8,7 +8,7 @@ from analyzers.hub import HubFile, NotFetched
 from analyzers.models import Model, load_model
 from harness.errors import BadInput
 from harness.fetching.defaults import default_model, default_set
-from harness.plan.checks import check_range
+from harness.plan.checks import check_limit
 from harness.plan.options import DataOptions
 from scenarios.ami.samples import SET_NAMES, AmiSet, parse_ami_set
 from scenarios.errors import ScenarioError
@@ -17,7 +17,7 @@ from scenarios.sets import BUNDLED_SETS, ScenarioSet, load_bundled_set, load_man
 
 def find_set(name: str | Path | None, limit: int | None = None) -> ScenarioSet:
     """A named set or a manifest; None is the default set, which never opens a connection."""
-    check_range("--limit", limit, 1, 10_000_000)
+    check_limit(limit)
     named, name = bool(name), str(name or default_set())
     if chosen := parse_ami_set(name):
         return _find_ami_set(chosen, limit, named)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from analyzers.models import BUILT_IN, Model, load_rule_file
-from analyzers.network import open_clip_model, shared_network
-from analyzers.published import stock_fp32_path
+from analyzers.network import shared_network
 from analyzers.rules import MAX_BACKSTOP_S, Rule
+from analyzers.server.model_files import find_clip_model
 from harness.errors import BadInput
 from harness.plan.checks import parse_number
 from harness.plan.data import find_model
@@ -88,11 +88,8 @@ def _smart_turn(name: str, options: AnalyzerOptions) -> SmartTurn:
     stop_secs = options.backstop or SmartTurn.stop_secs
     if name.lower() == "stock":
         return SmartTurn("stock", stop_secs=stop_secs)
-    if name.lower() == "stock-fp32":
-        return SmartTurn("stock-fp32", stock_fp32_path(), stop_secs)
-    path = Path(name).expanduser().absolute()
-    open_clip_model(path)
-    return SmartTurn(path.stem, path, stop_secs)
+    path = find_clip_model(name)
+    return SmartTurn("stock-fp32" if name.lower() == "stock-fp32" else path.stem, path, stop_secs)
 
 
 def _streaming(name: str, rule: Rule, model: Model, options: AnalyzerOptions) -> Streaming:

@@ -8,6 +8,7 @@ from rich.console import Group
 from analyzers.rules import Rule
 from harness.comparing.differences import JITTER_S
 from harness.reports.grid import grid, set_name, shown
+from harness.reports.table import rate_cell
 from harness.reports.text import label_counts, plain
 
 Fit = dict[str, Any]
@@ -107,9 +108,8 @@ def _held_out(fit: Fit) -> Group:
     )
     rows = []
     for label, name in _RATES.items():
-        rows.append([label, *("{:.0%} {}/{}".format(each[name], *each["counts"][name]) for each in columns)])
-        ranges = (each["intervals"][name] for each in columns)
-        rows.append(["", *(f"{low * 100:.0f}-{high:.0%}" for low, high in ranges)])
+        rates, intervals = zip(*(rate_cell(each, name) for each in columns), strict=True)
+        rows += [[label, *rates], ["", *intervals]]
     rows += [
         [label, *(shown(each[name][part]) for each in columns)] for label, (name, part) in _TIMES.items()
     ]

@@ -10,7 +10,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from harness.reports.grid import set_name
+from harness.reports.grid import set_name, shown
 from harness.reports.summary import Summary, figure_at
 from harness.reports.text import label_counts, plain
 
@@ -30,21 +30,22 @@ class Row:
     for_agents: bool = False
 
 
-def _rate(label: str, name: str) -> Row:
-    def cell(run: Summary) -> tuple[str, str]:
-        if run[name] is None:
-            return DASH, ""
-        (count, total), (low, high) = run["counts"][name], run["intervals"][name]
-        return f"{run[name]:.0%} {count}/{total}", f"{low * 100:.0f}-{high:.0%}"
+def rate_cell(run: Summary, name: str) -> tuple[str, str]:
+    """A rate with its count, and its interval."""
+    if run[name] is None:
+        return DASH, ""
+    (count, total), (low, high) = run["counts"][name], run["intervals"][name]
+    return f"{run[name]:.0%} {count}/{total}", f"{low * 100:.0f}-{high:.0%}"
 
-    return Row(label, cell)
+
+def _rate(label: str, name: str) -> Row:
+    return Row(label, lambda run: rate_cell(run, name))
 
 
 def _number(label: str, path: str, form: str = "{:.2f}", optional: bool = False) -> Row:
     def cell(run: Summary) -> tuple[str, str]:
         value, interval = figure_at(run, path), figure_at(run, f"intervals.{path}")
-        shown = DASH if value is None else form.format(value)
-        return shown, "-".join(f"{max(0, end):.2f}" for end in interval or ())
+        return shown(value, form), "-".join(f"{max(0, end):.2f}" for end in interval or ())
 
     return Row(label, cell, optional)
 

@@ -23,8 +23,6 @@ from scenarios.sets import ScenarioSet
 from scenarios.silence import Silence
 from scenarios.window import read_window
 
-# Raise it when a silence would give other examples.
-_FORMAT = 1
 # Half precision halves the cache and the memory, and rounds far less than the encoder does.
 EXAMPLE = np.dtype(
     [
@@ -55,7 +53,7 @@ def encode_set(
     for copy in copies:
         for text in for_each_silence(
             partial(_encode_silence, encoder.build(), copy, points),
-            ["examples", _FORMAT, encoder.identity(), copy, points],
+            ["examples", encoder.identity(), copy, points],
             silences,
             stage=f"Encoding {found.name}" + (f", augmented copy {copy}" if copy else ""),
             jobs=jobs,
