@@ -4,8 +4,8 @@ import sys
 import tempfile
 
 from harness.api import replay
-from harness.scoring.clock_check import check_clocks
-from harness.store.runs import load_run
+from harness.scoring.metrics import check_clocks
+from harness.store.read import load_run
 
 
 def main(scenarios: str = "bundled", limit: str = "60") -> None:

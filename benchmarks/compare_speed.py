@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
+from harness.base.events import labelled
 from harness.comparing.differences import outcome_differences
-from harness.events import labelled
 from harness.scoring.outcomes import Outcome, score_silence
 from scenarios.sets import load_bundled_set
 

@@ -22,11 +22,12 @@ import numpy as np
 from analyzers.features import LogMelStream
 from analyzers.network import shared_network
 from analyzers.rules import PUBLISHED_BACKSTOP_S, PUBLISHED_POINTS, Thresholds
-from harness.fitting import published, wide
-from harness.fitting.problem import STEPS
-from harness.offline.scores import LIVE_POINTS, Scores, score_set
-from harness.plan.data import find_model, find_set
-from harness.plan.options import DataOptions
+from harness.evaluating.scores import LIVE_POINTS, Scores, score_set
+from harness.fitting import search as wide
+from harness.fitting import search_published as published
+from harness.fitting.search import STEPS
+from harness.options import DataOptions
+from harness.sources.lookup import find_model, find_set
 
 SILENCES, TURN_ENDS, BUDGET = 4400, 734, 0.1
 

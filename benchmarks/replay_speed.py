@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness.store.runs import load_run
+from harness.store.read import load_run
 
 ALONE = ["--baseline", "none", "--analyzer"]
 COMMANDS = {

@@ -11,14 +11,13 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
-from harness.comparing.runs import load_runs
-from harness.plan.data import find_set
-from harness.plan.options import ReplayOptions
+from harness.comparing.load import load_runs
+from harness.options import ReplayOptions
 from harness.reports.page.build import build_page
 from harness.running.replay import run_replay
-from harness.store.event_file import encode
-from harness.store.records import EVENTS_FILE, RUN_FILE
-from harness.store.runs import Run
+from harness.sources.lookup import find_set
+from harness.store.read import Run
+from harness.store.record import EVENTS_FILE, RUN_FILE, encode
 from tests.reports.browser import chromium, opened
 
 REPLAYED, SILENCES = 20, 5000

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ParamSpec
 
-from harness.plan.options import ReplayOptions
-from harness.reports.summary import Summary, summarise
+from harness.options import ReplayOptions
 from harness.running.replay import run_replay
 from harness.scoring.outcomes import Outcome
-from harness.store.runs import Run, load_run
+from harness.store.read import Run, load_run
+from harness.store.summary import Summary, summarise
 
 _Arguments = ParamSpec("_Arguments")
 

@@ -12,19 +12,19 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from harness.cli.replay import replay
 from harness.errors import BadInput, RunFailed
 
-# Each is the function of that name in the module of that name, imported only when it is run.
+# Each command's function in this package, imported only when it is run, and its summary.
 COMMANDS = {
-    "fetch": "Download the published models and AMI silences.",
-    "import": "Make a manifest from your own recordings or labels.",
-    "profile": "Measure CPU, delay and memory in real time.",
-    "eval": "Score a model and its rules offline, with no pipeline.",
-    "fit": "Find the rule to ship for a set of calls.",
-    "train": "Train heads, and write a model folder.",
-    "export": "Write a model as one file that Pipecat's own analyzer runs.",
-    "compare": "Compare saved runs, and say which differences are noise.",
-    "show": "List a run's worst silences, or draw one as a timeline.",
-    "report": "Write saved runs as one HTML page.",
-    "serve": "Serve turn detection over HTTP.",
+    "fetch": ("data:fetch", "Download the published models and AMI silences."),
+    "import": ("data:import_", "Make a manifest from your own recordings or labels."),
+    "profile": ("replay:profile", "Measure CPU, delay and memory in real time."),
+    "eval": ("models:eval", "Score a model and its rules offline, with no pipeline."),
+    "fit": ("models:fit", "Find the rule to ship for a set of calls."),
+    "train": ("models:train", "Train heads, and write a model folder."),
+    "export": ("models:export", "Write a model as one file that Pipecat's own analyzer runs."),
+    "compare": ("inspect:compare", "Compare saved runs, and say which differences are noise."),
+    "show": ("inspect:show", "List a run's worst silences, or draw one as a timeline."),
+    "report": ("inspect:report", "Write saved runs as one HTML page."),
+    "serve": ("serve:serve", "Serve turn detection over HTTP."),
 }
 _RESUMABLE = ("replay", "fetch", "eval", "fit", "train")
 
@@ -43,9 +43,8 @@ def build_app() -> App:
         default_command=replay,
         result_action="return_value",
     )
-    for name, summary in COMMANDS.items():
-        module = f"{name}_" if name == "import" else name
-        app.command(f"harness.cli.{module}:{module}", name=name, help=summary)
+    for name, (function, summary) in COMMANDS.items():
+        app.command(f"harness.cli.{function}", name=name, help=summary)
     return app
 
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,8 +10,10 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBars
 
-from harness.progress import Progress
-from harness.reports.text import plain
+from harness.base.progress import Progress
+from harness.comparing.limits import Limit, missed_limits
+from harness.reports.tables import plain
+from harness.store.summary import Summary
 
 
 def width() -> int:
@@ -58,3 +60,12 @@ def progress_bars() -> Iterator[Progress]:
     finally:
         if console.is_terminal:
             bars.stop()
+
+
+def gate(limits: Sequence[Limit], runs: Sequence[Summary], regressions: Sequence[str] = ()) -> int:
+    failures = [*missed_limits(limits, runs), *regressions]
+    for failure in failures:
+        say(f"replay: {failure}")
+    if limits and not failures:
+        say(f"Limits met by {', '.join(run['name'] for run in runs)}.")
+    return 1 if failures else 0

@@ -1,9 +1,9 @@
-"""The main command."""
+"""`replay` itself, and `replay profile`."""
 
 from typing import Annotated
 
 from harness.cli.flags import FLATTENED, Json, Require
-from harness.plan.options import ReplayOptions
+from harness.options import ProfileOptions, ReplayOptions
 
 # More folders than this would push the table off the screen.
 _MOST_LISTED = 6
@@ -24,19 +24,17 @@ def replay(
         published: Repeat the authors' replay, and show their figures beside the measured ones.
     """
     from harness.cli import output
-    from harness.cli.gate import gate
-    from harness.comparing.figures import replay_paths
-    from harness.comparing.limits import on_trial, parse_limits
-    from harness.comparing.trade_offs import with_trade_offs
-    from harness.reports.summary import summarise
-    from harness.reports.sweep_table import runs_table
-    from harness.reports.warnings import timing_warnings
+    from harness.cli.output import gate
+    from harness.comparing.limits import on_trial, parse_limits, replay_paths
+    from harness.comparing.verdict import with_trade_offs
+    from harness.reports.runs import runs_table, timing_warnings
     from harness.running.replay import run_replay
+    from harness.store.summary import summarise
 
     limits = parse_limits(require, replay_paths())
     if published:
-        from harness.plan.published import as_published
-        from harness.reports.published_table import published_table, with_authors_figures
+        from harness.plan.grid import as_published
+        from harness.reports.published import published_table, with_authors_figures
 
         options = as_published(options)
     with output.progress_bars() as progress:
@@ -57,4 +55,31 @@ def replay(
     else:
         for run in runs:
             output.say(f"Saved in {run['dir']}")
+    return gate(limits, on_trial(runs, options.baseline))
+
+
+def profile(
+    *,
+    options: Annotated[ProfileOptions, FLATTENED] = ProfileOptions(),
+    json: Json = False,
+    require: Require = (),
+) -> int:
+    """Measure what each analyzer costs in CPU, delay and memory, in real time and in fresh processes."""
+    from harness.cli import output
+    from harness.cli.output import gate
+    from harness.comparing.limits import on_trial, parse_limits, profile_paths
+    from harness.profiling.host import busy_warning
+    from harness.profiling.profile import run_profile
+    from harness.reports.profile import profile_table
+
+    limits = parse_limits(require, profile_paths())
+    with output.progress_bars() as progress:
+        runs = run_profile(options, progress)
+    if json:
+        output.show_json({"runs": runs})
+    else:
+        output.show(profile_table(runs, output.width()))
+    if warning := busy_warning(runs[0]["machine"]):
+        output.say(f"warning: {warning}")
+    output.say(f"Saved in {runs[0]['dir']}")
     return gate(limits, on_trial(runs, options.baseline))

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyzers.server.wire import DEFAULT_HOST, DEFAULT_PORT
+from harness.base.checks import check_range
 from harness.cli.output import say
 from harness.errors import BadInput
-from harness.plan.checks import check_range
 
 if TYPE_CHECKING:
     from analyzers.server.app import Score, TurnServer

@@ -6,11 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from harness.comparing.bootstrap import Resamples, Values
-from harness.scoring.intervals import Interval
+from harness.scoring.intervals import Interval, Resamples, Values
 from harness.scoring.metrics import PERCENTILES, RATES, TIMES
 from harness.scoring.outcomes import Outcome
-from harness.store.runs import Run
+from harness.store.read import Run
 
 Verdict = Literal["better", "worse", "noise"]
 

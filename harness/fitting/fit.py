@@ -1,25 +1,30 @@
 """`replay fit`, from options to a saved rule and its held-out figures."""
 
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from analyzers.rules import MAX_BACKSTOP_S, PUBLISHED_POINTS, Rule
+from analyzers.errors import AnalyzerError
+from analyzers.models import BUILT_IN, Model
+from analyzers.rules import MAX_BACKSTOP_S, PUBLISHED_POINTS, Rule, RuleFile, read_stored
+from harness.base.checks import check_jobs, check_range
+from harness.base.outputs import check_writable, replace_keeping_earlier
+from harness.base.progress import Progress, no_progress
+from harness.comparing.differences import JITTER_S, outcome_differences
 from harness.errors import BadInput
-from harness.fitting import published, wide
-from harness.fitting.heard import Heard, hear_set
-from harness.fitting.held_out import folds_by_group, require_apart, require_both_labels
-from harness.fitting.options import FitOptions, parse_share
-from harness.fitting.rule_file import check_destination, save_rule
-from harness.fitting.verdicts import compare
-from harness.offline.scores import LIVE_POINTS, Flags, Scores, score_set
-from harness.plan.checks import check_jobs, check_range
-from harness.plan.data import find_model, find_set
-from harness.progress import Progress, no_progress
+from harness.evaluating.scores import LIVE_POINTS, Flags, Scores, score_set
+from harness.fitting import search as wide
+from harness.fitting import search_published as published
+from harness.fitting.folds import folds_by_group, require_apart, require_both_labels
+from harness.fitting.predict import Heard, hear_set
+from harness.options import FitOptions, parse_share
 from harness.scoring.metrics import RATES, measure
 from harness.scoring.outcomes import Outcome
+from harness.sources.lookup import find_model, find_set
 
 _FIGURES = (*(name for name in RATES if name != "effective_split_rate"), "commit_s", "response_s")
 
@@ -158,3 +163,56 @@ def _figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         part: {name: value for name, value in measured[part].items() if name in _FIGURES}
         for part in ("counts", "intervals")
     }
+
+
+def compare(
+    fitted: Sequence[Outcome], rival: Sequence[Outcome], over_budget: bool, rival_over_budget: bool
+) -> dict[str, Any]:
+    """The fitted rule's mean commit latency and split rate less the rival's, and what they amount to.
+
+    The verdict is `better` or `worse` (clearly so in one figure, and not clearly the reverse in the other),
+    `trade_off`, `as_good` (the rival is no slower and splits no more) or `unclear`. A rule that is
+    `over_budget` loses on splits to any rival with fewer, clearly or not: that is how it bought its speed.
+    The same goes for a rival.
+    """
+    differences = outcome_differences(rival, fitted)
+    latency, splits = differences["commit_s.mean"], differences["split_rate"]
+    gains = "better" in (latency.verdict, splits.verdict)
+    losses = "worse" in (latency.verdict, splits.verdict) or (gains and over_budget and splits.value > 0)
+    gains = gains or (losses and rival_over_budget and splits.value < 0)
+    if latency.value > -JITTER_S and splits.value >= 0:
+        verdict = "as_good"
+    elif gains and losses:
+        verdict = "trade_off"
+    else:
+        verdict = "better" if gains else "worse" if losses else "unclear"
+    return {"commit_s": asdict(latency), "split_rate": asdict(splits), "verdict": verdict}
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix != ".json":
+        raise BadInput(f"--out {path} must name a .json file, which is how --analyzer knows a rule file")
+    if os.path.lexists(path):
+        try:
+            read_stored(RuleFile, path, "rule file")
+        except AnalyzerError:
+            raise BadInput(f"{path} exists and is not a rule file; give another --out") from None
+    check_writable(path)
+
+
+def save_rule(path: Path, rule: Rule, model: Model, fitted: dict[str, Any]) -> Path | None:
+    """Write the rule file. If a different one was there, returns where it is now."""
+    saved = RuleFile(
+        rule=rule,
+        model=model.name if model.reference in BUILT_IN else _relative(model.folder, path),
+        precision=None if model.precision == model.card.precision else model.precision,
+        model_fingerprint=model.fingerprint,
+        fitted=fitted,
+    )
+    return replace_keeping_earlier(path, f"{saved.model_dump_json(indent=2)}\n".encode())
+
+
+def _relative(folder: Path, rule_file: Path) -> str:
+    """Starts with a dot, so that a folder called `frozen` is not taken for the built-in model."""
+    relative = os.path.relpath(folder, rule_file.parent.resolve())
+    return relative if relative.startswith(".") else f"./{relative}"

@@ -8,10 +8,10 @@ import sys
 from analyzers.files import write_atomically
 from analyzers.models import CARD_NAME, Model, ModelCard, load_model
 from analyzers.rules import PUBLISHED_POINTS
-from harness.fitting.held_out import require_both_labels
-from harness.fitting.published import fit_commit, fit_eager
-from harness.offline.scores import score_set
-from harness.progress import Progress, no_progress
+from harness.base.progress import Progress, no_progress
+from harness.evaluating.scores import score_set
+from harness.fitting.folds import require_both_labels
+from harness.fitting.search_published import fit_commit, fit_eager
 from scenarios.sets import ScenarioSet, load_bundled_set
 
 COMMIT_BUDGETS = {"far5": 0.05, "far10": 0.10, "far15": 0.15}

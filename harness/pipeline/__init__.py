@@ -1,1 +1,1 @@
-"""Stage 2: play one silence through a Pipecat pipeline and log what happens. Runs in worker processes."""
+"""Play one silence through a Pipecat pipeline and log what happens. Runs in worker processes."""

@@ -14,16 +14,13 @@ from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.turns.user_turn_processor import UserTurnProcessor
 from pipecat.workers.runner import WorkerRunner
 
+from harness.base.events import Event
 from harness.errors import RunFailed
-from harness.events import Event
 from harness.pipeline.draws import draw
-from harness.pipeline.failures import logged_errors
 from harness.pipeline.llm import SimulatedLLM
-from harness.pipeline.log import EventLog
-from harness.pipeline.source import Clip, PacedSource
-from harness.pipeline.turns import TURN_TIMEOUT_S, TurnRecorder
-from harness.pipeline.vad import VadTape, vad_stage
-from harness.plan.configurations import Configuration
+from harness.pipeline.recorder import TURN_TIMEOUT_S, EventLog, TurnRecorder, logged_errors
+from harness.pipeline.source import Clip, PacedSource, VadTape, vad_stage
+from harness.plan.grid import Configuration
 
 _HANG_S = 15
 
@@ -100,7 +97,7 @@ class Call:
 
     def _agent_stages(self) -> list[FrameProcessor]:
         # Imported here, so that the default pipeline spends no time or memory on Pipecat's services.
-        from harness.pipeline.agent.stages import agent_stages
+        from harness.pipeline.bot import agent_stages
 
         return agent_stages(self.subject, self._draws, self._configuration.vad.stop_secs, self.log)
 

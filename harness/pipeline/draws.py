@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.pipeline.source import Clip
-from harness.plan.configurations import AgentSettings, Configuration
+from harness.plan.grid import AgentSettings, Configuration
 
 
 @dataclass(frozen=True)

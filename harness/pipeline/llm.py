@@ -2,8 +2,8 @@
 
 import asyncio
 
-from harness.events import Event
-from harness.pipeline.log import EventLog
+from harness.base.events import Event
+from harness.pipeline.recorder import EventLog
 
 
 class SimulatedLLM:

@@ -1,1 +1,1 @@
-"""Stage 1: turn what the user asked for into checked configurations, before any audio plays."""
+"""Turn what the user asked for into checked configurations, before any audio plays."""

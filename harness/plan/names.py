@@ -10,12 +10,12 @@ from analyzers.models import BUILT_IN, Model, load_rule_file
 from analyzers.network import shared_network
 from analyzers.rules import MAX_BACKSTOP_S, Rule
 from analyzers.server.model_files import find_clip_model
+from harness.base.checks import parse_number
 from harness.errors import BadInput
-from harness.plan.checks import parse_number
-from harness.plan.data import find_model
-from harness.plan.detectors import Detector, SmartTurn, Streaming, Timer
-from harness.plan.options import AnalyzerOptions
+from harness.options import AnalyzerOptions
+from harness.plan.analyzers import Detector, SmartTurn, Streaming, Timer
 from harness.plan.plugins import Factory, find_plugin
+from harness.sources.lookup import find_model
 
 COMPARED_BY_DEFAULT = ("timer:1.2", "far10", "far15", "far15+far15_gen30")
 # After a rule's name, as in far15:continuous:fp32, these set a flag for that analyzer alone.
@@ -53,7 +53,7 @@ def find_detector(name: str, options: AnalyzerOptions) -> Detector:
     """To add a kind of analyzer, subclass `Detector` and recognise its name here."""
     word = name.lower()
     if word.startswith(("http://", "https://", "grace:")) or word == "grace":
-        from harness.plan.remote import find_remote
+        from harness.plan.servers import find_remote
 
         return find_remote(name, options)
     if word in ("stock", "stock-fp32") or word.endswith(".onnx"):

@@ -13,12 +13,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from analyzers.rules import MAX_BACKSTOP_S
+from harness.base.pool import Task, local_pool
 from harness.errors import BadInput
-from harness.plan.detectors import Detector
-from harness.running.pool import Task, local_pool
+from harness.plan.analyzers import Detector
 
 if TYPE_CHECKING:
-    from harness.pipeline.turns import Subject
+    from harness.pipeline.recorder import Subject
 
 Factory = Callable[[], Any]
 
@@ -62,7 +62,7 @@ def find_plugin(source: str | Factory, backstop: float | None) -> Plugin:
 
 
 def _checked(plugin: Plugin) -> Plugin:
-    from harness.pipeline.turns import Subject
+    from harness.pipeline.recorder import Subject
 
     try:
         subject = plugin.build()
@@ -96,7 +96,7 @@ def _factory(source: str | Factory) -> Factory:
     module = _module(where)
     if name or hasattr(module, _FACTORY_NAME):
         return getattr(module, name or _FACTORY_NAME)
-    from harness.pipeline.turns import Subject
+    from harness.pipeline.recorder import Subject
 
     own = [each for each in vars(module).values() if getattr(each, "__module__", None) == module.__name__]
     classes: list[Factory] = [each for each in own if inspect.isclass(each) and issubclass(each, Subject)]

@@ -14,7 +14,7 @@ import onnxruntime
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer
 
-from harness.pipeline.turns import Subject
+from harness.pipeline.recorder import Subject
 
 _STAGE_BY_INPUT = {"input_features": "encoder", "pooled": "heads"}
 

@@ -3,26 +3,111 @@
 import json
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import psutil
+
 from analyzers.files import write_atomically
-from harness.destinations import check_writable, writing_to
+from harness.base.checks import check_range
+from harness.base.outputs import check_writable, writing_to
+from harness.base.progress import Progress, no_progress
+from harness.base.software import machine, software
 from harness.errors import BadInput
-from harness.plan.checks import check_range
-from harness.plan.configurations import Configuration, plan_configurations
-from harness.plan.data import find_set
-from harness.profiling.capacity import MAX_CALLS, find_capacity
+from harness.options import ProfileOptions
+from harness.plan.grid import Configuration, plan_configurations
 from harness.profiling.host import HostWatch
-from harness.profiling.options import ProfileOptions
-from harness.profiling.processes import CAN_PIN, Bench, Figures
-from harness.progress import Progress, no_progress
+from harness.running.worker import in_fresh_processes
 from harness.scoring.metrics import measure
-from harness.store.environment import machine, software
+from harness.sources.lookup import find_set
+from scenarios.silence import Silence
 from scenarios.window import AFTER_S, BEFORE_S
+
+MAX_CALLS = 400
+_FIRST_TRY = 8
+# Trials closer together than this differ by less than they do from one run to the next.
+_RESOLUTION = 1.1
+
+
+def find_capacity(
+    trial: Callable[[int], dict[str, Any]], max_late_ms: float, max_delay_ms: float
+) -> dict[str, Any]:
+    """The most calls that kept within both limits, and every trial on the way."""
+    carried, failed, calls = 0, MAX_CALLS + 1, _FIRST_TRY
+    tried = []
+    while failed > max(carried + 1, carried * _RESOLUTION):
+        figures = trial(calls)
+        late, delay, share = (
+            figures["late_ms"]["p99"],
+            figures["decision_delay_ms"]["p99"],
+            figures["core_share"],
+        )
+        passed = late <= max_late_ms and (delay or 0) <= max_delay_ms
+        tried.append(
+            {"calls": calls, "passed": passed, "late_ms": late, "delay_ms": delay, "core_share": share}
+        )
+        carried, failed = (calls, failed) if passed else (carried, calls)
+        if failed > MAX_CALLS:
+            # Aim just past a full core: far past it, a trial takes minutes to drain.
+            calls = min(MAX_CALLS, 4 * calls, max(int(calls * 1.25), int(calls / max(share, 0.01))))
+        else:
+            calls = (carried + failed) // 2
+    return {"calls": carried, "trials": tried}
+
+
+Figures = dict[str, Any]
+
+CAN_PIN = hasattr(psutil.Process, "cpu_affinity")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The audio that every trial of a profile plays."""
+
+    silences: Sequence[Silence]
+    seconds: float
+
+    def trials(self, configurations: Sequence[Configuration], calls: int, *, extras: bool) -> list[Figures]:
+        """One call is light, so those run side by side; more than one has the machine to itself."""
+        # An overloaded trial runs long, and stock loads a model for each call.
+        step_s = 4 * self.seconds + calls
+        steps = [partial(_trial, seconds=self.seconds, calls=calls)]
+        steps += [partial(_extras, seconds=self.seconds)] if extras else []
+        results = in_fresh_processes(configurations, self.silences, steps, step_s, alone=calls > 1)
+        return [reduce(or_, parts, {"import_s": import_s}) for import_s, *parts in results]
+
+    def soaks(self, configurations: Sequence[Configuration], minutes: float) -> list[Figures]:
+        steps = [partial(_soak, minutes=minutes)]
+        return [
+            figures for _, figures in in_fresh_processes(configurations, self.silences, steps, minutes * 90)
+        ]
+
+
+def _trial(configuration: Configuration, silences: Sequence[Silence], seconds: float, calls: int) -> Figures:
+    from harness.profiling.trial import paced_calls
+
+    if calls > 1 and CAN_PIN:
+        # Threads that start later inherit this.
+        psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[-1:])
+    return paced_calls(configuration, silences, seconds, calls)
+
+
+def _extras(configuration: Configuration, silences: Sequence[Silence], seconds: float) -> Figures:
+    from harness.profiling.trial import unpaced_extras
+
+    return unpaced_extras(configuration, silences, seconds)
+
+
+def _soak(configuration: Configuration, silences: Sequence[Silence], minutes: float) -> Figures:
+    from harness.profiling.trial import soak
+
+    return soak(configuration, silences, minutes)
 
 
 def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> list[Figures]:

@@ -4,23 +4,54 @@ import asyncio
 import gc
 import time
 import tracemalloc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
+from itertools import chain, cycle, islice
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from harness.events import Event
+from harness.base.events import Event
 from harness.pipeline.call import Call
 from harness.pipeline.fast_clock import run_fast
-from harness.pipeline.sessions import only_the_vad, reusing_sessions
-from harness.pipeline.source import Clip
-from harness.plan.configurations import Configuration
-from harness.profiling.audio import CallAudio
+from harness.pipeline.patches import only_the_vad, reusing_sessions
+from harness.pipeline.source import Clip, load_clip
+from harness.plan.grid import Configuration
 from harness.profiling.meter import Meter
-from harness.profiling.processes import Figures
+from harness.profiling.profile import Figures
 from harness.running.cost import MEGABYTE, cpu_seconds, resident_mb, time_frames
 from scenarios.silence import Silence
+
+
+class CallAudio:
+    """Every clip shares the same frames, so more or longer calls take little more memory."""
+
+    def __init__(self, configuration: Configuration, silences: Sequence[Silence]) -> None:
+        self.windows = [load_clip(silence, configuration) for silence in silences]
+        self._frame_s = configuration.frame_ms / 1000
+        self._turn_end = self.windows[max(range(len(silences)), key=lambda each: silences[each].is_turn_end)]
+
+    def conversation(self, seconds: float, skip: float = 0.0) -> Clip:
+        """The windows in turn, starting a share `skip` of the way in."""
+        frames = [audio for window in self.windows for _, audio in window.frames]
+        return self._clip(chain(frames[int(skip * len(frames)) :], cycle(frames)), seconds)
+
+    def speech(self, seconds: float) -> Clip:
+        """The last words of a turn, over and over."""
+        end = self._turn_end.end_of_speech_s
+        return self._clip(
+            cycle(audio for due, audio in self._turn_end.frames if end - 0.6 < due <= end), seconds
+        )
+
+    def silence(self, seconds: float) -> Clip:
+        return self._clip(cycle(audio for _, audio in self._turn_end.frames[-25:]), seconds)
+
+    def _clip(self, frames: Iterable[bytes], seconds: float) -> Clip:
+        taken = islice(frames, max(1, round(seconds / self._frame_s)))
+        timed = [(count * self._frame_s, audio) for count, audio in enumerate(taken, 1)]
+        return Clip(timed, self._turn_end.sample_rate, 0.0)
+
 
 _STAGGER_S = 1.013
 _FURTHER_CALLS = 8
@@ -157,4 +188,34 @@ def _milliseconds(seconds: list[float]) -> dict[str, float | None]:
     ranks = {"p50": 50, "p99": 99, "max": 100}
     return {
         name: float(np.percentile(seconds, rank)) * 1000 if seconds else None for name, rank in ranks.items()
+    }
+
+
+ROUNDS = 4
+
+
+def soak(configuration: Configuration, silences: Sequence[Silence], minutes: float) -> dict[str, Any]:
+    """Rounds of conversation, unbroken speech and silence. Growth counts from the end of the first round."""
+    audio = CallAudio(configuration, silences)
+    seconds = minutes * 60 / ROUNDS / 3
+    phases = [audio.conversation(seconds), audio.speech(seconds), audio.silence(seconds)]
+    resident: list[float] = []
+
+    async def play() -> None:
+        call = Call(configuration, phases[0])
+        async with call.running():
+            for clip in phases * ROUNDS:
+                # The harness's own records must not pass for growth.
+                call.source.lateness.clear()
+                call.log.events.clear()
+                await call.source.play(clip, time.monotonic())
+                resident.append(resident_mb())
+
+    asyncio.run(play())
+    settled = resident[len(phases) - 1]
+    return {
+        "minutes": minutes,
+        "growth_mb": resident[-1] - settled,
+        "peak_mb": max(resident),
+        "rss_mb": resident,
     }

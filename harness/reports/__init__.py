@@ -1,1 +1,1 @@
-"""Stage 6: figures for people to read."""
+"""Figures for people to read."""

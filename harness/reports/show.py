@@ -1,18 +1,32 @@
-"""A run's worst silences, for the terminal."""
+"""A run's worst silences, and one silence as a timeline, for the terminal."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
 
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
+from rich.text import Text
 
-from harness.reports.grid import shown
-from harness.reports.summary import summarise
-from harness.reports.table import describe_runs
-from harness.reports.text import plain
-from harness.reports.timeline import harm, result_of
+from harness.base.events import PEAK_STEP_S, Event
+from harness.errors import BadInput
+from harness.reports.explain import (
+    Span,
+    Timeline,
+    build_timeline,
+    describe_score,
+    describe_vad_offset,
+    explain,
+    harm,
+    kind_of,
+    result_of,
+)
+from harness.reports.runs import describe_runs
+from harness.reports.tables import plain, shown
 from harness.scoring.outcomes import Outcome
-from harness.store.runs import Run
+from harness.store.read import Run
+from harness.store.summary import summarise
 
 _TEXT_TAIL = 60
 
@@ -61,3 +75,109 @@ def _listing(title: str, outcomes: Sequence[Outcome], count: int) -> list[Render
 def _last_words(text: str) -> str:
     text = " ".join(text.split())
     return text if len(text) <= _TEXT_TAIL else f"…{text[-_TEXT_TAIL:].split(' ', 1)[-1]}"
+
+
+_LABEL_WIDTH = 8
+_LEVELS = " ▁▂▃▄▅▆▇█"
+_KEY = "o score under its threshold  * over it  E eager  X cancel  C commit  R reply"
+_PHRASES = {
+    "vad_start": "the VAD hears speech",
+    "vad_stop": "the VAD reports a stop",
+    "turn_start": "a turn opens",
+    "eager": "eager: a reply is started early",
+    "cancel": "cancel: that reply is withdrawn",
+    "commit": "commit: the turn ends",
+    "reply_ready": "the reply is ready",
+    "reply_heard": "the reply is heard",
+    "transcript": "a final transcript arrives",
+    "llm_call": "the LLM is called",
+    "reply_interrupted": "the reply is interrupted",
+    "server_failure": "the server fails to answer",
+}
+
+
+def silence_timeline(run: Run, silence_id: str, width: int) -> Group:
+    outcome = _find(run, silence_id)
+    log = next(log for log in run.logs() if log[0]["index"] == outcome.index)
+    timeline = build_timeline(log)
+    return Group(
+        run_heading(run),
+        "",
+        plain(f"{outcome.id}: {kind_of(outcome)}, at {outcome.t:.2f} s; {result_of(outcome)}", "bold"),
+        *([plain(f'"{outcome.text}"', "italic")] if outcome.text else []),
+        "",
+        *_lanes(timeline, outcome, max(20, width - _LABEL_WIDTH)),
+        plain(_KEY, "dim"),
+        "",
+        _event_list(timeline, outcome),
+        "",
+        plain(explain(outcome, log)),
+        plain(describe_vad_offset(outcome)),
+    )
+
+
+def _find(run: Run, silence_id: str) -> Outcome:
+    outcomes = {outcome.id: outcome for outcome in run.outcomes}
+    if silence_id in outcomes:
+        return outcomes[silence_id]
+    nearest = get_close_matches(silence_id, outcomes, n=1)
+    hint = f"did you mean {nearest[0]!r}? Its" if nearest else "its"
+    raise BadInput(f"{run.folder} has no silence {silence_id!r}; {hint} silences.csv lists them all")
+
+
+def _lanes(timeline: Timeline, outcome: Outcome, width: int) -> Iterator[Text]:
+    step = (timeline.end - timeline.start) / (width - 1)
+
+    def column(at: float) -> int:
+        return min(width - 1, max(0, round((at - timeline.start) / step)))
+
+    def lane(name: str, style: str, marks: Iterable[tuple[float, str]]) -> Text:
+        cells = [" "] * width
+        cells[column(0)] = "│"
+        for at, mark in marks:
+            cells[column(at) : column(at) + len(mark)] = mark
+        return Text.assemble(name.ljust(_LABEL_WIDTH), ("".join(cells[:width]).rstrip(), style), no_wrap=True)
+
+    def filled(spans: Iterable[Span], mark: str) -> list[tuple[float, str]]:
+        return [(begin, mark * (column(end) - column(begin) + 1)) for begin, end in spans]
+
+    def marked(name: str, mark: str) -> list[tuple[float, str]]:
+        return [(at, mark) for at in timeline.times(name)]
+
+    loudest, levels = max([1, *timeline.peaks]), [0] * width
+    for position, peak in enumerate(timeline.peaks):
+        at = column(timeline.start + position * PEAK_STEP_S)
+        levels[at] = max(levels[at], round(peak / loudest * (len(_LEVELS) - 1)))
+    seconds = range(math.ceil(timeline.start), math.floor(timeline.end) + 1)
+    quiet_until = timeline.end if outcome.is_turn_end else outcome.gap_s or 0
+
+    yield lane("Seconds", "dim", [(at, str(at)) for at in seconds if at % math.ceil(4 * step) == 0])
+    yield lane("Speech", "", [(timeline.start, "".join(_LEVELS[level] for level in levels))])
+    yield lane("Silence", "dim", [*filled([(0, quiet_until)], "·"), (0, "│")])
+    yield lane("VAD", "cyan", filled(timeline.vad, "━"))
+    yield lane(
+        "Score", "magenta", [(each["at"], "*" if each["positive"] else "o") for each in timeline.scores]
+    )
+    yield lane("Eager", "yellow", marked("eager", "E") + marked("cancel", "X"))
+    yield lane("Commit", "bold", marked("commit", "C"))
+    yield lane("Reply", "green", filled(timeline.llm, "─") + marked("reply_heard", "R"))
+
+
+def _event_list(timeline: Timeline, outcome: Outcome) -> Table:
+    rows = [(0.0, "label: speech ends", "bold")]
+    if not outcome.is_turn_end:
+        rows.append((outcome.gap_s or 0, "label: the user resumes", "bold"))
+    rows += [(event["at"], words, "") for event in timeline.events if (words := _in_words(event))]
+    table = Table.grid(padding=(0, 2))
+    table.add_column(justify="right")
+    for at, words, style in sorted(rows, key=lambda row: row[0]):
+        table.add_row(f"{at:+.2f}", words, style=style)
+    return table
+
+
+def _in_words(event: Event) -> str | None:
+    if event["event"] != "score":
+        return _PHRASES.get(event["event"])
+    eager_at = event.get("eager_threshold")
+    eager = f"; eager from {eager_at:g}" if eager_at is not None and eager_at <= 1 else ""
+    return f"score {describe_score(event)}{eager}{' (stale)' if event.get('stale') else ''}"

@@ -1,1 +1,1 @@
-"""Stage 3: spread silences over worker processes, on either clock."""
+"""Spread silences over worker processes, on either clock."""

@@ -21,12 +21,12 @@ from threadpoolctl import threadpool_limits
 
 from analyzers.models import Model, load_model
 from analyzers.rules import Precision
+from harness.base.extras import require
+from harness.base.pool import Pool, Result, Task
+from harness.base.software import cpu_name, software
 from harness.errors import BadInput, RunFailed
-from harness.extras import require
-from harness.plan.configurations import Configuration
-from harness.running.pool import Pool, Result, Task
-from harness.running.work import load_pipecat
-from harness.store.environment import cpu_name, software
+from harness.plan.grid import Configuration
+from harness.running.worker import load_pipecat
 from scenarios.silence import Silence
 
 if TYPE_CHECKING:

@@ -12,14 +12,14 @@ import psutil
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.frames.frames import Frame, InputAudioRawFrame
 
-from harness.events import Event
+from harness.base.events import Event
 from harness.pipeline.call import Call
-from harness.pipeline.sessions import only_the_vad, reusing_sessions
+from harness.pipeline.patches import only_the_vad, reusing_sessions
+from harness.pipeline.recorder import Subject
 from harness.pipeline.source import load_clip
-from harness.pipeline.turns import Subject
-from harness.plan.configurations import Configuration
-from harness.running.work import blamed_on
-from harness.store.records import Cost
+from harness.plan.grid import Configuration
+from harness.running.worker import blamed_on
+from harness.store.record import Cost
 from scenarios.silence import Silence
 
 MEGABYTE = 1e6

@@ -1,1 +1,1 @@
-"""Stage 5: pure functions from events to outcomes to figures."""
+"""Pure functions from events to outcomes to figures."""

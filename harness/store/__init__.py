@@ -1,1 +1,1 @@
-"""Stage 4: run folders."""
+"""Run folders."""

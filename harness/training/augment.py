@@ -5,7 +5,7 @@ import soxr
 from numpy.typing import NDArray
 
 from scenarios.audio import SAMPLE_RATE, Samples, in_frames, to_samples
-from scenarios.degradations import PHONE_RATE, babble, speech_level, through_phone, white_noise
+from scenarios.conditions import PHONE_RATE, babble, speech_level, through_phone, white_noise
 from scenarios.window import Window, to_pcm
 
 FRAME = to_samples(0.02)

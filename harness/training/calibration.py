@@ -8,10 +8,18 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from analyzers.models import Model
-from harness.offline.cache import for_each_silence
-from harness.offline.scores import Flags, ModelFiles, Numbers, Readings, Scores, length_of, read_moments
-from harness.offline.windows import moment_in_silence
-from harness.progress import Progress
+from harness.base.progress import Progress
+from harness.evaluating.cache import for_each_silence
+from harness.evaluating.scores import (
+    Flags,
+    ModelFiles,
+    Numbers,
+    Readings,
+    Scores,
+    length_of,
+    moment_in_silence,
+    read_moments,
+)
 from scenarios.sets import ScenarioSet
 from scenarios.silence import Silence
 from scenarios.window import read_window

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import compose, helper, numpy_helper, version_converter
 
+from analyzers.features import COLUMNS, MELS, RECENT_COLUMNS
 from analyzers.graphs import unsign_weights
 from analyzers.models import Model
 from analyzers.network import shared_network
+from harness.base.checks import check_jobs
+from harness.base.outputs import check_new, drafted
+from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput, RunFailed
-from harness.fitting.held_out import require_both_labels
-from harness.offline.windows import snapshots
-from harness.plan.checks import check_jobs
-from harness.plan.data import find_model, find_set
-from harness.plan.options import DataOptions
-from harness.progress import Progress, no_progress
-from harness.training.calibration import PUBLISHED, Platt, clip_end_scores, fit_platt
-from harness.training.clip_end import clip_end_graph
-from harness.training.destination import check_new, drafted
-from harness.training.options import DEFAULT_SET, ExportOptions
+from harness.evaluating.scores import snapshots
+from harness.fitting.folds import require_both_labels
+from harness.options import DEFAULT_SET, DataOptions, ExportOptions
+from harness.sources.lookup import find_model, find_set
+from harness.training.calibration import CLIP, PUBLISHED, Platt, clip_end_scores, fit_platt
 from scenarios.silence import Silence
 from scenarios.window import read_window
 
@@ -71,3 +71,62 @@ def _check(path: Path, model: Model, platt: Platt, silence: Silence) -> None:
     found = session.run(None, {"input_features": snapshot.log_mel()[None]})[0].item()
     if not abs(found - expected) <= _TOLERANCE:
         raise RunFailed(f"the exported graph scores {found:.4f} for {expected:.4f}, so it was not saved")
+
+
+_FEATURES, _OUTPUT = "input_features", "probability"
+_MEL_STEPS = 20
+
+
+def clip_end_graph(encoder: onnx.ModelProto, heads: onnx.ModelProto, platt: Platt) -> onnx.ModelProto:
+    """`input_features` (B, 80, 800) to `probability` (B, 1)."""
+    opset = next(entry.version for entry in encoder.opset_import if not entry.domain)
+    prefixed = compose.add_prefix(version_converter.convert_version(heads, opset), "heads/").graph
+    pooled, probs = encoder.graph.output[1].name, prefixed.output[0].name
+
+    integers = {
+        "first": [0],
+        "time_axis": [2],
+        "recent_start": [COLUMNS - RECENT_COLUMNS],
+        "recent_end": [COLUMNS],
+        "tau_width": [3],
+    }
+    floats = {"low": CLIP, "high": 1 - CLIP, "one": 1, "slope": platt.slope, "intercept": platt.intercept}
+    constants = [
+        numpy_helper.from_array(np.array(value, dtype), f"clip/{name}")
+        for values, dtype in ((integers, np.int64), (floats, np.float32))
+        for name, value in values.items()
+    ]
+
+    def node(op_type: str, inputs: str, output: str, **attributes: object) -> onnx.NodeProto:
+        """Names of this function's own are written with a leading dot."""
+        *sources, target = (f"clip/{n[1:]}" if n.startswith(".") else n for n in (*inputs.split(), output))
+        return helper.make_node(op_type, sources, [target], **attributes)  # type: ignore[arg-type]
+
+    step = RECENT_COLUMNS // _MEL_STEPS
+    into_heads = [
+        helper.make_node("Identity", [pooled], ["heads/pooled"]),
+        node("Slice", f"{_FEATURES} .recent_start .recent_end .time_axis", ".recent"),
+        node("AveragePool", ".recent", ".steps", kernel_shape=[step], strides=[step]),
+        node("Transpose", ".steps", "heads/mel20", perm=[0, 2, 1]),
+        node("Shape", _FEATURES, ".batch", end=1),
+        node("Concat", ".batch .tau_width", ".tau_shape", axis=0),
+        node("ConstantOfShape", ".tau_shape", "heads/tau_feat"),
+    ]
+    calibration = [
+        helper.make_node("Gather", [probs, "clip/first"], ["clip/p_end"], axis=1),
+        node("Clip", ".p_end .low .high", ".p"),
+        node("Sub", ".one .p", ".not_p"),
+        node("Div", ".p .not_p", ".odds"),
+        node("Log", ".odds", ".log_odds"),
+        node("Mul", ".log_odds .slope", ".scaled"),
+        node("Add", ".scaled .intercept", ".calibrated"),
+        node("Sigmoid", ".calibrated", _OUTPUT),
+    ]
+    graph = helper.make_graph(
+        [*encoder.graph.node, *into_heads, *prefixed.node, *calibration],
+        "clip_end",
+        [helper.make_tensor_value_info(_FEATURES, onnx.TensorProto.FLOAT, ["batch", MELS, COLUMNS])],
+        [helper.make_tensor_value_info(_OUTPUT, onnx.TensorProto.FLOAT, ["batch", 1])],
+        [*encoder.graph.initializer, *prefixed.initializer, *constants],
+    )
+    return helper.make_model(graph, opset_imports=encoder.opset_import, ir_version=encoder.ir_version)

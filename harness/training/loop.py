@@ -13,12 +13,11 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from analyzers.network import HEADS_INPUTS
-from harness.offline.auc import auc
-from harness.progress import Progress
+from harness.base.progress import Progress
+from harness.evaluating.scores import auc
+from harness.options import TrainOptions
 from harness.training.examples import Examples
-from harness.training.heads import Heads, predict, tensors
-from harness.training.options import TrainOptions
-from harness.training.teacher import Teacher
+from harness.training.heads import Heads, Teacher, predict, tensors
 
 _PEAK_RATE, _WARM_UP, _DECAY = 1e-3, 0.1, 0.01
 # The published batch would give a small set only a few steps in all.

@@ -2,21 +2,23 @@
 
 import shlex
 import shutil
-from dataclasses import fields
+from dataclasses import fields, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from analyzers.models import CARD_NAME, Model, ModelCard, load_model
-from harness.extras import require
+from harness.base.checks import check_jobs, check_range
+from harness.base.extras import require
+from harness.base.outputs import check_new, drafted
+from harness.base.progress import Progress, no_progress
+from harness.errors import BadInput
+from harness.evaluating.scores import LIVE_POINTS, Flags, length_of
+from harness.fitting.folds import folds_by_group, require_apart, require_both_labels
 from harness.fitting.tables import fit_tables
-from harness.plan.checks import check_jobs, check_range
-from harness.plan.data import find_model
-from harness.plan.options import DataOptions
-from harness.progress import Progress, no_progress
-from harness.training.destination import check_new, drafted
+from harness.options import DEFAULT_SET, DataOptions, TrainOptions, parse_share
+from harness.sources.lookup import find_model, find_set
 from harness.training.examples import AS_RECORDED, encode_set
-from harness.training.options import TrainOptions
-from harness.training.splits import find_splits, parse_shares
 from scenarios.sets import ScenarioSet
 
 CHOSEN_AT = (0.2, 1.2)
@@ -105,3 +107,58 @@ def _command(options: TrainOptions) -> str:
 
 def _save(card: ModelCard, folder: Path) -> None:
     (folder / CARD_NAME).write_text(f"{card.model_dump_json(indent=2, exclude_none=True)}\n", "utf-8")
+
+
+def find_splits(options: TrainOptions) -> tuple[list[ScenarioSet], ScenarioSet]:
+    """The training sets and the dev set, which share no conversation."""
+    sets = [find_set(name, options.limit) for name in options.scenarios or [DEFAULT_SET]]
+    for found in sets:
+        require_both_labels(found)
+    if options.dev:
+        dev = find_set(options.dev, options.limit)
+    else:
+        parts = [_split(found) for found in sets]
+        sets = [kept for kept, _ in parts]
+        dev = ScenarioSet(
+            f"held-out conversations of {' and '.join(found.name for found in sets)}",
+            tuple(silence for _, held in parts for silence in held.silences),
+            all(found.synthetic for found in sets),
+        )
+    for found in sets:
+        try:
+            require_apart(found, dev)
+        except BadInput:
+            raise BadInput(
+                f"{dev.name} shares a conversation with {found.name}, which is trained on; "
+                "give --dev a set of other conversations"
+            ) from None
+    if not _can_judge(dev):
+        raise BadInput(f"{dev.name} needs a turn end and a pause longer than {LIVE_POINTS[0]} s to be --dev")
+    return sets, dev
+
+
+def parse_shares(options: TrainOptions) -> list[float]:
+    """One for each set, adding up to 1; none if they were left out."""
+    shares = [parse_share("--share", text) for text in options.share]
+    if shares and (len(shares) != len(options.scenarios) or abs(sum(shares) - 1) > 0.011):
+        raise BadInput("give one --share for each --scenarios, adding up to 100%")
+    return [share / sum(shares) for share in shares]
+
+
+def _split(found: ScenarioSet) -> tuple[ScenarioSet, ScenarioSet]:
+    def part(rows: Flags) -> ScenarioSet:
+        return replace(found, silences=tuple(compress(found.silences, rows)))
+
+    try:
+        folds = folds_by_group(found)
+    except BadInput:
+        raise BadInput(
+            f"{found.name} has too few conversations to hold some out; "
+            "add more, name them in a group column, or give --dev a second set"
+        ) from None
+    held = next((fold for fold in folds if _can_judge(part(fold))), folds[0])
+    return part(~held), part(held)
+
+
+def _can_judge(dev: ScenarioSet) -> bool:
+    return len({silence.label for silence in dev.silences if length_of(silence) > LIVE_POINTS[0]}) == 2

@@ -11,10 +11,9 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from scenarios.ami.corpus import Corpus
 from scenarios.ami.excerpts import Excerpt, ExcerptStore
+from scenarios.ami.headsets import SAMPLE_BYTES, Corpus, Layout, ReadRange, read_layout
 from scenarios.ami.mirror import Mirror, connect
-from scenarios.ami.riff import SAMPLE_BYTES, Layout, ReadRange, read_layout
 from scenarios.audio import SAMPLE_RATE, to_samples
 from scenarios.errors import ScenarioError
 

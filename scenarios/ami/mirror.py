@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from scenarios.ami.riff import ReadRange
+from scenarios.ami.headsets import ReadRange
 from scenarios.errors import ScenarioError
 
 DEFAULT_MIRROR = "https://groups.inf.ed.ac.uk/ami/AMICorpusMirror/amicorpus"

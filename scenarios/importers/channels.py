@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from scenarios.labelling.crosstalk import gate_by_level
-from scenarios.labelling.regions import speech_regions
-from scenarios.labelling.silero import SileroCopy, listen
+from scenarios.labelling.silero import SileroCopy, listen, speech_regions
 from scenarios.labelling.speech import Conversation, Speaker, User
 
 

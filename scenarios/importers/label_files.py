@@ -8,10 +8,7 @@ from pathlib import Path
 
 from scenarios.cells import shown
 from scenarios.errors import ScenarioError
-from scenarios.importers.audacity import read_audacity
-from scenarios.importers.label_text import Entry
-from scenarios.importers.rttm import read_rttm
-from scenarios.importers.textgrid import read_textgrid
+from scenarios.importers.label_formats import Entry, read_audacity, read_rttm, read_textgrid
 from scenarios.labelling.speech import Speaker
 
 READERS = {".rttm": read_rttm, ".textgrid": read_textgrid, ".txt": read_audacity}

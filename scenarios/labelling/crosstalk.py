@@ -6,8 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scenarios.labelling.regions import SPEECH_PROBABILITY
-from scenarios.labelling.silero import Frames
+from scenarios.labelling.silero import SPEECH_PROBABILITY, Frames
 from scenarios.labelling.speech import Span, Timeline
 
 _SLACK_S = 0.3

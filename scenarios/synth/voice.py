@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from piper import PiperConfig, PiperVoice
 
 from scenarios.audio import SAMPLE_RATE
-from scenarios.synth.edges import cut, speech_rms, speech_spans
+from scenarios.synth.mix import cut, speech_rms, speech_spans
 
 _REPOSITORY = "rhasspy/piper-voices"
 _REVISION = "787e2bde51f316fdd6727dbe37b765f37c766413"

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pipecat.audio.vad.vad_analyzer import VADState
 
 from analyzers.timer import TimerAnalyzer, TimerParams
-from harness.events import labelled
+from harness.base.events import labelled
 from harness.pipeline.call import Call
 from harness.pipeline.fast_clock import run_fast
-from harness.pipeline.sessions import reusing_sessions
+from harness.pipeline.patches import reusing_sessions
 from harness.pipeline.source import Clip
-from harness.plan.configurations import AgentSettings, Configuration
-from harness.plan.detectors import Timer
-from harness.plan.latency import Latency
+from harness.plan.analyzers import Timer
+from harness.plan.grid import AgentSettings, Configuration, Latency
 from harness.scoring.outcomes import score_silence
 from scenarios.silence import Silence
 

@@ -1,10 +1,10 @@
 import pytest
 
+from harness.options import AnalyzerOptions
 from harness.pipeline.draws import draw
 from harness.pipeline.source import Clip
-from harness.plan.configurations import plan_configurations
-from harness.plan.options import AnalyzerOptions
-from harness.store.runs import load_run
+from harness.plan.grid import plan_configurations
+from harness.store.read import load_run
 from tests.commands import silence_rows
 
 ONE_TIMER = ("--analyzer", "timer:0.4", "--baseline", "none", "--jobs", 1)

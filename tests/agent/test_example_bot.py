@@ -8,15 +8,12 @@ from pipecat.frames.frames import EndWorkerFrame
 from pipecat.processors.filters.identity_filter import IdentityFilter
 from pipecat.processors.frame_processor import FrameDirection
 
-from harness.pipeline.agent.llm import SimulatedLLMService
-from harness.pipeline.agent.stt import SimulatedSTT
-from harness.pipeline.agent.voice import SimulatedVoice
-from harness.pipeline.failures import logged_errors
 from harness.pipeline.fast_clock import run_fast
-from harness.pipeline.log import EventLog
+from harness.pipeline.recorder import EventLog, logged_errors
+from harness.pipeline.services import SimulatedLLMService, SimulatedSTT, SimulatedVoice
 from harness.pipeline.source import PacedSource, load_clip
-from harness.plan.configurations import Configuration
-from harness.plan.detectors import Timer
+from harness.plan.analyzers import Timer
+from harness.plan.grid import Configuration
 from scenarios.sets import load_bundled_set
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/bot.py"

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.pipeline.agent.llm import SimulatedLLMService
-from harness.plan.latency import Latency
+from harness.pipeline.services import SimulatedLLMService
+from harness.plan.grid import Latency
 from harness.scoring.outcomes import score_silence
 from tests.agent.scripts import FRAME_S, agent, named, play
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from harness.base.extras import require
 from harness.errors import BadInput
-from harness.extras import require
 
 
 @pytest.mark.parametrize(

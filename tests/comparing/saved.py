@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from harness.events import labelled
-from harness.plan.configurations import Configuration
-from harness.plan.detectors import Timer
-from harness.store.records import SetRecord
-from harness.store.writer import new_record, open_run
+from harness.base.events import labelled
+from harness.plan.analyzers import Timer
+from harness.plan.grid import Configuration
+from harness.store.record import SetRecord
+from harness.store.write import new_record, open_run
 from scenarios.conditions import parse_condition
 from scenarios.silence import Silence
 

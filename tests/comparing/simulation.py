@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from harness.comparing.bootstrap import Resamples
+from harness.scoring.intervals import Resamples
 
 STATISTICS = ("rate", "mean", "p50", "p90")
 

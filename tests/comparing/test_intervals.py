@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.comparing.bootstrap import Resamples
+from harness.scoring.intervals import Resamples
 from tests.comparing.simulation import WORLDS, coverage
 
 

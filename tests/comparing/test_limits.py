@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.comparing.figures import figures_of, profile_paths, replay_paths
-from harness.comparing.limits import on_trial, parse_limits
+from harness.comparing.limits import figures_of, on_trial, parse_limits, profile_paths, replay_paths
 from tests.comparing.saved import save_run, silences
 
 

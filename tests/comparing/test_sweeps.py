@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.comparing.trade_offs import with_trade_offs
+from harness.comparing.verdict import with_trade_offs
 from tests.comparing.saved import save_run, silences
 
 

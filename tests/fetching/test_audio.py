@@ -7,10 +7,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from harness.errors import BadInput
-from harness.plan.data import find_set
+from harness.sources.lookup import find_set
 from scenarios.ami.download import download, merge
 from scenarios.ami.excerpts import Excerpt, ExcerptStore
-from scenarios.ami.riff import read_layout
+from scenarios.ami.headsets import read_layout
 from scenarios.audio import read_audio
 from scenarios.manifest import parse_manifest, read_manifest, write_manifest
 from scenarios.window import read_window

@@ -4,8 +4,8 @@ import pytest
 import soundfile
 
 from analyzers.published import CLIP_END, HEADS, REPO
-from harness.plan.data import find_model, find_set
-from harness.plan.options import DataOptions
+from harness.options import DataOptions
+from harness.sources.lookup import find_model, find_set
 from tests.commands import silence_rows
 from tests.fetching.release import HEADSETS, headset_path, publish, wav
 from tests.servers import closed_port, hub_at

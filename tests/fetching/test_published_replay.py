@@ -1,6 +1,6 @@
 import pytest
 
-from harness.reports.published_table import with_authors_figures
+from harness.reports.published import with_authors_figures
 
 
 def test_the_authors_four_rows_are_replayed_and_their_figures_marked_as_theirs(replay):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from hypothesis import strategies as st
 
-from harness.offline.scores import Scores
+from harness.evaluating.scores import Scores
 
 LATENCY_S = 0.8
 GAPS = [0.2, 0.3, 0.5, 0.6, 1.0, 1.2, 1.5, 2.0, 3.0, 3.5]

@@ -9,12 +9,11 @@ from analyzers import StreamingEOTParams
 from analyzers.models import load_model
 from analyzers.rules import NEVER, Rule
 from harness.errors import BadInput
-from harness.fitting.heard import hear_set, vad_silence
-from harness.fitting.held_out import folds_by_group
-from harness.fitting.options import parse_share
-from harness.fitting.rule_file import save_rule
-from harness.fitting.verdicts import compare
-from harness.offline.scores import LIVE_POINTS, timer
+from harness.evaluating.scores import LIVE_POINTS, timer
+from harness.fitting.fit import compare, save_rule
+from harness.fitting.folds import folds_by_group
+from harness.fitting.predict import hear_set, vad_silence
+from harness.options import parse_share
 from scenarios.sets import load_bundled_set, load_manifest_set
 from scenarios.silence import Silence
 from tests.commands import run_command, silence_rows

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analyzers.rules import NEVER, PUBLISHED_POINTS, Rule
-from harness.fitting import published, wide
-from harness.fitting.problem import allowance
-from harness.offline.scores import LIVE_POINTS, timer
+from harness.evaluating.scores import LIVE_POINTS, timer
+from harness.fitting import search as wide
+from harness.fitting import search_published as published
+from harness.fitting.search import allowance
 from tests.fitting.samples import (
     LATENCY_S,
     budgets,

@@ -3,9 +3,9 @@ import pytest
 from analyzers.models import load_model
 from analyzers.rules import PUBLISHED_POINTS
 from harness.errors import BadInput
+from harness.evaluating.evaluate import rule_figures
+from harness.evaluating.scores import score_set
 from harness.fitting.tables import COMMIT_BUDGETS, EAGER_BUDGETS, RULES_WITH_EAGER, fit_tables
-from harness.offline.rule_figures import rule_figures
-from harness.offline.scores import score_set
 from scenarios.sets import ScenarioSet, load_bundled_set
 from tests.standins import model_folder
 

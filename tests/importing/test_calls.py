@@ -7,7 +7,7 @@ import soxr
 
 from scenarios.audio import read_audio
 from scenarios.labelling import silero
-from scenarios.labelling.regions import speech_regions
+from scenarios.labelling.silero import speech_regions
 from tests.importing.imports import imported, refusal
 from tests.scenarios.recordings import record
 

@@ -6,8 +6,8 @@ import pytest
 import soundfile
 
 from analyzers.files import sha256_of
-from harness.importing import eot_bench
-from harness.plan.data import find_set
+from harness.sources import eot_bench
+from harness.sources.lookup import find_set
 from scenarios.manifest import read_manifest
 from tests.importing.imports import imported, outcomes, refusal
 from tests.scenarios.recordings import talk

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness.running.pool import Pool
+from harness.base.pool import Pool
 
 
 @pytest.fixture
@@ -21,5 +21,5 @@ def inline_workers(monkeypatch, empty_cache):
         with ThreadPoolExecutor(1) as executor:
             yield Pool(executor, 1)
 
-    monkeypatch.setattr("harness.offline.cache.local_pool", thread_pool)
-    monkeypatch.setattr("harness.offline.clips.local_pool", thread_pool)
+    monkeypatch.setattr("harness.evaluating.cache.local_pool", thread_pool)
+    monkeypatch.setattr("harness.evaluating.clips.local_pool", thread_pool)

@@ -7,8 +7,7 @@ import pytest
 import soundfile
 from pipecat.audio.turn.smart_turn._whisper_features import compute_whisper_log_mel_features
 
-from harness.offline.clip_files import Clip
-from harness.offline.clips import clip_features
+from harness.evaluating.clips import Clip, clip_features
 from tests.commands import run_command
 from tests.scenarios.recordings import talk
 from tests.servers import closed_port, hub_at, serve_hub

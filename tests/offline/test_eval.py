@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 
 from analyzers.rules import NEVER, Rule
-from harness.offline.operating_points import operating_points
-from harness.offline.rule_figures import rule_figures
-from harness.offline.scores import LIVE_POINTS, timer
+from harness.evaluating.evaluate import operating_points, rule_figures
+from harness.evaluating.scores import LIVE_POINTS, timer
 from tests.commands import run_command
 from tests.fitting.samples import score_sets, scores_of
 from tests.offline.sets import tone_set

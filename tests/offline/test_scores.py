@@ -10,10 +10,8 @@ from analyzers.errors import AnalyzerError
 from analyzers.models import load_model
 from analyzers.network import shared_network
 from analyzers.stream import ScoreStream, pcm_to_floats
-from harness.offline.auc import auc
-from harness.offline.cache import recording_hash
-from harness.offline.scores import LIVE_POINTS, score_set
-from harness.offline.windows import snapshots
+from harness.evaluating.cache import recording_hash
+from harness.evaluating.scores import LIVE_POINTS, auc, score_set, snapshots
 from scenarios.sets import load_bundled_set, load_manifest_set
 from scenarios.window import Window, read_window
 from tests.offline.sets import tone_set

@@ -7,14 +7,14 @@ from pipecat.audio.vad.silero import SileroOnnxModel
 from analyzers.models import load_model
 from analyzers.rules import NEVER, Rule
 from analyzers.timer import TimerAnalyzer
+from harness.base.events import labelled
 from harness.errors import RunFailed
-from harness.events import labelled
 from harness.pipeline.call import Call
 from harness.pipeline.fast_clock import run_fast
 from harness.pipeline.source import load_clip
-from harness.plan.configurations import Configuration, VadSettings
-from harness.plan.detectors import SmartTurn, Streaming, Timer
-from harness.running.work import replay_fast
+from harness.plan.analyzers import SmartTurn, Streaming, Timer
+from harness.plan.grid import Configuration, VadSettings
+from harness.running.worker import replay_fast
 from harness.scoring.outcomes import score_silence
 from scenarios.sets import load_bundled_set
 

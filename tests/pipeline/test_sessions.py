@@ -4,7 +4,7 @@ import onnxruntime
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 
 from analyzers.network import OVERFLOW_PROBE
-from harness.pipeline.sessions import only_the_vad, reusing_sessions
+from harness.pipeline.patches import only_the_vad, reusing_sessions
 
 
 def test_measuring_cost_shares_the_vads_model_and_no_other_whatever_its_folder(tmp_path):

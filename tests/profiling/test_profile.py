@@ -11,14 +11,13 @@ from analyzers.timer import TimerAnalyzer
 from harness.cli.output import show
 from harness.pipeline.call import Call
 from harness.pipeline.fast_clock import run_fast
-from harness.plan.configurations import Configuration
-from harness.plan.detectors import SmartTurn
-from harness.profiling.audio import CallAudio
-from harness.profiling.capacity import MAX_CALLS, find_capacity
+from harness.plan.analyzers import SmartTurn
+from harness.plan.grid import Configuration
 from harness.profiling.host import busy_warning
 from harness.profiling.meter import Meter
-from harness.profiling.trial import _play_together
-from harness.reports.profile_table import profile_table
+from harness.profiling.profile import MAX_CALLS, find_capacity
+from harness.profiling.trial import CallAudio, _play_together
+from harness.reports.profile import profile_table
 from scenarios.sets import load_bundled_set
 
 

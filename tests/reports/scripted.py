@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import soundfile
 
-from harness.events import labelled
-from harness.plan.configurations import Configuration
-from harness.plan.detectors import Timer
+from harness.base.events import labelled
+from harness.plan.analyzers import Timer
+from harness.plan.grid import Configuration
 from harness.scoring.outcomes import score_silence
-from harness.store.records import SetRecord
-from harness.store.writer import new_record, open_run
+from harness.store.record import SetRecord
+from harness.store.write import new_record, open_run
 from scenarios.conditions import parse_condition
 from scenarios.manifest import write_manifest
 from scenarios.sets import load_manifest_set

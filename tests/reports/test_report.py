@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from harness.cli import report
+from harness.cli import inspect as report
 from harness.reports.page import audio
-from harness.reports.page.analyzers import describe_analyzer
+from harness.reports.page.build import describe_analyzer
 from harness.reports.page.charts import scores_by_silence
 from harness.reports.page.timer_curve import timer_curve
-from harness.store.runs import load_run
+from harness.store.read import load_run
 from scenarios.sets import load_bundled_set
 from tests.reports.scripted import SPEECH, commit, hasty, patient, score, write_run, write_set
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.reports.timeline import build_timeline, describe_vad_offset, explain, result_of
+from harness.reports.explain import build_timeline, describe_vad_offset, explain, result_of
 from tests.reports.scripted import RESUMES, SPEECH, commit, event, score, scored, write_run
 
 

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import pytest
 
+from harness.base.pool import Task
 from harness.errors import BadInput, RunFailed
-from harness.plan.configurations import Configuration
-from harness.plan.detectors import Timer
-from harness.plan.options import ReplayOptions
+from harness.options import ReplayOptions
+from harness.plan.analyzers import Timer
+from harness.plan.grid import Configuration
 from harness.running import cluster as cluster_module
 from harness.running.cluster import cluster_pool
-from harness.running.pool import Task
 from harness.running.replay import run_replay
 from scenarios.sets import load_bundled_set
 from tests.standins import model_folder

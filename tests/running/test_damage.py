@@ -4,11 +4,10 @@ import shutil
 import pytest
 
 from analyzers.encoders import Encoder
-from harness.destinations import replace_keeping_earlier
+from harness.base.outputs import drafted, replace_keeping_earlier
 from harness.errors import RunFailed
-from harness.store.runs import load_run
-from harness.store.writer import open_run
-from harness.training.destination import drafted
+from harness.store.read import load_run
+from harness.store.write import open_run
 from tests.disk import no_file_over
 from tests.fixtures.test_format1 import SAVED
 from tests.standins import write_encoder

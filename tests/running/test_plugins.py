@@ -8,9 +8,9 @@ import pytest
 from analyzers.encoders import pipecat_model_path
 from harness.api import load_result
 from harness.api import replay as replay_from_python
-from harness.plan.configurations import plan_configurations
-from harness.plan.options import AnalyzerOptions
-from harness.running import runner
+from harness.options import AnalyzerOptions
+from harness.plan.grid import plan_configurations
+from harness.running import replay as runner
 from scenarios.sets import load_bundled_set
 
 DOCS = Path(__file__).parents[2] / "docs"

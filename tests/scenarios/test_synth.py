@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from scenarios.audio import SAMPLE_RATE, to_samples
 from scenarios.errors import ScenarioError
 from scenarios.manifest import read_manifest
-from scenarios.synth.edges import cut, speech_spans
-from scenarios.synth.mix import Takes, mix
+from scenarios.synth.mix import Takes, cut, mix, speech_spans
 from scenarios.synth.plan import gap_lengths, plan_split
 from scenarios.synth.scripts import Script
 

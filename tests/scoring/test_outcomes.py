@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.events import labelled
+from harness.base.events import labelled
 from harness.scoring.intervals import percentile_interval, rate_interval
 from harness.scoring.metrics import measure
 from harness.scoring.outcomes import score_silence

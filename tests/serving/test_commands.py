@@ -14,8 +14,8 @@ from analyzers import TurnAnalyzerEagerUserTurnStopStrategy
 from analyzers.asking import AskingParams
 from analyzers.http_analyzer import HttpTurnAnalyzer
 from analyzers.server.client import parse_address
-from harness.plan.options import ReplayOptions
-from harness.plan.remote import Remote, find_remote
+from harness.options import ReplayOptions
+from harness.plan.servers import Remote, find_remote
 from scenarios.sets import load_bundled_set
 from scenarios.window import read_window
 from tests.analyzers.calls import Call

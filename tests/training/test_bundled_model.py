@@ -1,8 +1,7 @@
 from analyzers.models import load_model
-from harness.offline.auc import auc
-from harness.offline.scores import score_set
-from harness.plan.data import find_model
-from harness.plan.options import DataOptions
+from harness.evaluating.scores import auc, score_set
+from harness.options import DataOptions
+from harness.sources.lookup import find_model
 from scenarios.sets import load_manifest_set
 
 

@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 from analyzers.features import mel20
 from analyzers.models import load_model
 from analyzers.network import shared_network
-from harness.offline.windows import moment_in_silence, snapshots
-from harness.progress import no_progress
+from harness.base.progress import no_progress
+from harness.evaluating.scores import moment_in_silence, snapshots
 from harness.training.augment import augment, loud_frames
-from harness.training.examples import AS_RECORDED, cut_alike, encode_set
-from harness.training.moments import draw_targets
+from harness.training.examples import AS_RECORDED, cut_alike, draw_targets, encode_set
 from scenarios.sets import ScenarioSet, load_bundled_set
 from scenarios.window import Window, read_window
 from tests.standins import model_folder

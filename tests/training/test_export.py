@@ -13,9 +13,9 @@ from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnal
 from analyzers.features import mel20
 from analyzers.models import load_model
 from analyzers.network import shared_network
-from harness.offline.windows import snapshots
+from harness.evaluating.scores import snapshots
 from harness.training.calibration import LEAST_SLOPE, PUBLISHED, Platt, fit_platt
-from harness.training.clip_end import clip_end_graph
+from harness.training.export import clip_end_graph
 from scenarios.sets import load_bundled_set
 from scenarios.window import read_window
 from tests.standins import model_folder

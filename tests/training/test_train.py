@@ -8,12 +8,11 @@ import pytest
 
 from analyzers.graphs import POOLED_SIZE
 from analyzers.models import load_model
+from harness.base.progress import no_progress
 from harness.errors import RunFailed
-from harness.progress import no_progress
+from harness.options import TrainOptions
 from harness.training.examples import EXAMPLE
-from harness.training.options import TrainOptions
-from harness.training.splits import find_splits
-from harness.training.train import run_train
+from harness.training.train import find_splits, run_train
 from tests.standins import model_folder, write_encoder
 
 torch = pytest.importorskip("torch")

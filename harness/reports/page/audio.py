@@ -9,11 +9,11 @@ from itertools import islice, product
 import numpy as np
 import soundfile
 
+from harness.base.progress import Progress
 from harness.errors import BadInput
-from harness.plan.data import find_set
-from harness.progress import Progress
-from harness.reports.timeline import LEAD_IN_S
-from harness.store.runs import Run
+from harness.reports.explain import LEAD_IN_S
+from harness.sources.lookup import find_set
+from harness.store.read import Run
 from scenarios.conditions import parse_condition
 from scenarios.sets import BUNDLED_SETS
 from scenarios.silence import Silence

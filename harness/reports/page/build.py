@@ -5,24 +5,25 @@ import gzip
 import json
 from collections.abc import Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from harness.base.events import PEAK_STEP_S, Event
+from harness.base.outputs import check_writable
+from harness.base.progress import Progress, no_progress
 from harness.comparing.differences import differences
-from harness.events import PEAK_STEP_S, Event
-from harness.progress import Progress, no_progress
+from harness.errors import BadInput
 from harness.reports.page import charts
-from harness.reports.page.analyzers import describe_analyzer
 from harness.reports.page.audio import MAX_CLIPS, encode_clips, hearing_of
 from harness.reports.page.silences import contrasts, describe_silence, worst_first, worth_hearing
 from harness.reports.page.timer_curve import TimerPoint, timer_curve
 from harness.reports.page.verdict import Challenger, extremes, has_both_labels, headline, strongest
-from harness.reports.summary import Summary, summarise
-from harness.reports.table import SECTIONS, describe_runs, is_shown
-from harness.reports.warnings import timing_warnings
-from harness.store.runs import Run
+from harness.reports.runs import SECTIONS, describe_runs, is_shown, timing_warnings
+from harness.store.read import Run
+from harness.store.summary import Summary, summarise
 from scenarios.silence import Silence
 
 _COSTS = {
@@ -124,3 +125,44 @@ def _figures(
         **{metric: charts.cost(summaries, metric, *shown) for metric, shown in _COSTS.items()},
     }
     return {name: figure.to_dict() for name, figure in figures.items() if figure is not None}
+
+
+def describe_analyzer(analyzer: dict[str, Any]) -> str:
+    """From a run's settings."""
+    match analyzer:
+        case {"kind": "smart-turn", "stop_secs": stop_secs}:
+            return (
+                "Pipecat's Smart Turn analyzer. It asks its model once, when the VAD stops, and if the "
+                f"answer is no it waits {stop_secs:g} s more."
+            )
+        case {"kind": "timer", "seconds": seconds} | {"rule": {"points": [], "backstop_s": seconds}}:
+            return f"No model: it ends the turn after {seconds:g} s of silence."
+        case {"kind": "streaming", "rule": {"points": points, "backstop_s": backstop_s} as rule}:
+            eager = " On a lower score it starts the reply early, and holds it until the turn ends."
+            return (
+                f"It asks its model at {_listed(points)} s of silence, and ends the turn on a high enough "
+                f"score or else at {backstop_s:g} s.{eager if rule.get('eager') else ''}"
+            )
+    return f"Kind of analyzer: {analyzer['kind']}."
+
+
+def _listed(values: Sequence[float]) -> str:
+    *first, last = (f"{value:g}" for value in values)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+_SIGNATURE = b'<meta name="generator" content="turn-replay'
+
+
+def check_destination(path: Path) -> None:
+    """An earlier report may be replaced, and no other file."""
+    if path.exists() and not _is_report(path):
+        raise BadInput(f"{path} exists and is not a report; give --out another file name")
+    check_writable(path)
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(512)

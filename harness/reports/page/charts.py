@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from harness.events import Event
+from harness.base.events import Event
+from harness.reports.explain import own_scores
 from harness.reports.page.timer_curve import TimerPoint
-from harness.reports.summary import Summary
-from harness.reports.timeline import own_scores
-from harness.store.runs import Run
+from harness.store.read import Run
+from harness.store.summary import Summary
 
 # The baseline's grey, then colours that stay apart for colour-blind readers.
 _COLOURS = ("#4b5563", "#c98a00", "#009e73", "#b0589a", "#0b62c4", "#d55e00", "#3aa0d8", "#7a5c2e")

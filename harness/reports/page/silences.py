@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from harness.events import Event
-from harness.reports.timeline import (
+from harness.base.events import Event
+from harness.reports.explain import (
     Timeline,
     build_timeline,
     describe_score,
@@ -17,7 +17,7 @@ from harness.reports.timeline import (
     result_of,
 )
 from harness.scoring.outcomes import Outcome
-from harness.store.runs import Run
+from harness.store.read import Run
 
 # A smaller difference in one reply's time is not worth listening for.
 _NOTICEABLE_S = 0.2

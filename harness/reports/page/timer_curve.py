@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.events import Event
+from harness.base.events import Event
 from harness.scoring.outcomes import EARLIEST_S
-from harness.store.runs import Run
+from harness.store.read import Run
 from scenarios.conditions import parse_condition
 
 TIMERS_S = np.arange(2, 31) / 10

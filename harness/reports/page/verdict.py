@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.comparing.differences import Difference, Verdict
 from harness.reports.page.silences import Contrast
 from harness.reports.page.timer_curve import TimerPoint
-from harness.reports.summary import Summary, figure_at
+from harness.store.summary import Summary, figure_at
 
 _SPLITS, _WAIT = "split_rate", "response_s.mean"
 _METRICS = {

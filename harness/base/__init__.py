@@ -1,0 +1,1 @@
+"""What every layer uses: the record's types, outputs, progress and worker processes."""

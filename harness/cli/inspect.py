@@ -1,0 +1,135 @@
+"""The commands that read saved runs: `compare`, `show` and `report`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from harness.cli.flags import Json, Require
+from harness.comparing.comparison import By
+from harness.errors import BadInput
+
+# Markdown has no width. This one keeps about six runs side by side, and gives more a row each.
+_MARKDOWN_WIDTH = 100
+
+
+def compare(
+    *runs: Path,
+    baseline: str | None = None,
+    llm_latency: float | None = None,
+    shared: bool = False,
+    by: tuple[By, ...] = (),
+    format: Literal["table", "markdown", "csv", "json"] = "table",
+    json: Json = False,
+    require: Require = (),
+    fail_on_regression: bool = False,
+) -> int:
+    """Compare saved runs, and say which differences are noise.
+
+    Args:
+        runs: Run folders, the baseline first; or a folder of them, where stock is the baseline.
+        baseline: The name or folder of the run to compare with, or none.
+        llm_latency: Score the runs again at this many seconds from starting a reply to its first sound.
+        shared: Compare runs of different sets on the silences that they share.
+        by: Also measure slices of the silences. Repeatable.
+        format: How to print the comparison.
+        fail_on_regression: Exit 1 if splits, talk-over, LLM calls or response time are worse beyond noise.
+    """
+    from harness.cli import output
+    from harness.cli.output import gate
+    from harness.comparing.comparison import candidates, compare_runs
+    from harness.comparing.limits import figures_of, parse_limits, regressions, replay_paths
+    from harness.comparing.load import load_runs
+    from harness.reports.compare import compare_csv, compare_table
+    from harness.reports.tables import as_markdown
+
+    if json and format not in ("table", "json"):
+        raise BadInput(f"--json and --format {format} disagree; give one of them")
+    has_baseline = (baseline or "").lower() != "none"
+    loaded = load_runs(
+        runs, llm_latency=llm_latency, shared=shared, baseline=baseline if has_baseline else None
+    )
+    if fail_on_regression and not (has_baseline and len(loaded) > 1):
+        raise BadInput("--fail-on-regression needs a baseline and another run; give both, the baseline first")
+    compared = compare_runs(loaded, by, has_baseline=has_baseline)
+    limits = parse_limits(require, replay_paths().union(*map(figures_of, compared)))
+
+    if json or format == "json":
+        output.show_json({"runs": compared})
+    elif format == "csv":
+        print(compare_csv(compared), end="")
+    elif format == "markdown":
+        print(as_markdown(compare_table(compared, _MARKDOWN_WIDTH)))
+    else:
+        output.show(compare_table(compared, output.width()))
+    if loaded[0].only:
+        output.say(f"Compared on the {len(loaded[0].only)} silences that the runs share.")
+    if len({run.llm_latency for run in loaded}) > 1:
+        output.say("warning: these runs differ in LLM latency; give --llm-latency to score them all at one")
+    checked = candidates(compared)
+    return gate(limits, checked, list(regressions(checked)) if fail_on_regression else [])
+
+
+def show(run: Path, id: str | None = None, /, *, worst: int = 10) -> None:
+    """List a run's worst silences, or draw one as a timeline and say why it ended as it did.
+
+    Args:
+        run: A run folder.
+        id: The silence to draw.
+        worst: How many silences of each label to list.
+    """
+    from harness.base.checks import check_range
+    from harness.cli import output
+    from harness.reports.show import silence_timeline, worst_silences
+    from harness.store.read import load_run
+
+    check_range("--worst", worst, 1, 10_000)
+    loaded = load_run(run)
+    output.show(worst_silences(loaded, worst) if id is None else silence_timeline(loaded, id, output.width()))
+
+
+MAX_RUNS = 24
+# Silences times runs.
+MAX_TIMELINES = 100_000
+
+
+def report(
+    *runs: Path,
+    out: Path = Path("report.html"),
+    baseline: str | None = None,
+    shared: bool = False,
+    audio: Annotated[bool | None, Parameter(negative="--no-audio")] = None,
+    scenarios: str | None = None,
+) -> None:
+    """Write saved runs as one HTML page that opens offline.
+
+    Args:
+        runs: Run folders, the baseline first; or a folder of them, where stock is the baseline.
+        out: The page. It may replace an earlier report, and no other file.
+        baseline: The name or folder of the run to compare with. Default: the first.
+        shared: Report runs of different silences on those they share.
+        audio: Embed the audio, for anyone who gets the page to hear. Default: only a bundled set's.
+        scenarios: With --audio, the set or manifest that the baseline ran on.
+    """
+    from analyzers.files import write_atomically
+    from harness.base.outputs import writing_to
+    from harness.cli import output
+    from harness.comparing.load import load_runs
+    from harness.reports.page.audio import choose_recordings
+    from harness.reports.page.build import build_page, check_destination
+
+    out = out.expanduser()
+    check_destination(out)
+    loaded = load_runs(runs, shared=shared, baseline=baseline)
+    silences = len(loaded[0].only or range(loaded[0].record.scenarios.silences))
+    if len(loaded) > MAX_RUNS or len(loaded) * silences > MAX_TIMELINES:
+        raise BadInput(
+            f"a page holds up to {MAX_RUNS} runs and {MAX_TIMELINES} timelines, not {len(loaded)} runs of "
+            f"{silences} silences; name fewer runs, or use `replay compare`"
+        )
+    recordings = choose_recordings(loaded, audio, scenarios, output.say)
+    with output.progress_bars() as progress:
+        page = build_page(loaded, recordings, progress).encode(errors="replace")
+    with writing_to(out):
+        write_atomically(out, page)
+    output.say(f"Saved {out} ({len(page) / 1e6:.1f} MB, {'with' if recordings else 'no'} audio)")

@@ -1,0 +1,103 @@
+"""Loads saved runs so that they can be compared: the baseline first, on the same silences, named apart."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import BadInput
+from harness.store.read import Run, load_run
+from harness.store.record import RUN_FILE
+
+# Tried in turn on runs of one name. The first that tells them all apart is added to it.
+_DISTINCTIONS: list[Callable[[Run], object]] = [
+    lambda run: run.record.settings["condition"],
+    lambda run: run.record.model,
+    lambda run: run.record.settings["clock"],
+    lambda run: run.record.settings["pipeline"],
+    lambda run: f"llm={run.llm_latency:g}",
+    lambda run: f"stop_secs={run.record.settings['vad']['stop_secs']:g}",
+    lambda run: run.folder.absolute().parent.name,
+]
+
+
+def load_runs(
+    folders: Iterable[str | Path],
+    *,
+    llm_latency: float | None = None,
+    shared: bool = False,
+    baseline: str | Path | None = None,
+) -> list[Run]:
+    """The baseline is the first run, unless `baseline` gives another's name or folder.
+
+    A folder of run folders stands for those runs, stock first. Runs on different silences are refused,
+    unless `shared` narrows them to those that all have.
+    """
+    found = (run for folder in folders for run in _runs_in(Path(folder).expanduser(), llm_latency))
+    runs = _named_apart(list({run.folder.resolve(): run for run in found}.values()))
+    if not runs:
+        raise BadInput("no run was given; name run folders, or a folder of them such as results")
+    if baseline is not None:
+        runs.insert(0, runs.pop(_position_of(str(baseline), runs)))
+    other = next((run for run in runs if run.record.scenarios.hash != runs[0].record.scenarios.hash), None)
+    if other and not shared:
+        raise BadInput(
+            f"{_with_set(runs[0])} and {_with_set(other)} ran on different silences or audio; "
+            "name runs of one set, or add --shared to compare them on the silences they share"
+        )
+    return _on_shared_silences(runs) if other else runs
+
+
+def _runs_in(folder: Path, llm_latency: float | None) -> list[Run]:
+    inside = [] if (folder / RUN_FILE).exists() else sorted(folder.glob(f"*/{RUN_FILE}"))
+    runs = [load_run(each, llm_latency) for each in [file.parent for file in inside] or [folder]]
+    return sorted(
+        runs,
+        key=lambda run: (
+            run.record.settings["analyzer"]["name"] != "stock",
+            run.record.settings["condition"] != "clean",
+            run.record.started,
+            run.name,
+        ),
+    )
+
+
+def _named_apart(runs: list[Run]) -> list[Run]:
+    named = list(runs)
+    for name in [name for name, count in Counter(run.name for run in runs).items() if count > 1]:
+        alike = {position: run for position, run in enumerate(runs) if run.name == name}
+        endings = ([f" {tell(run)}" for run in alike.values()] for tell in _DISTINCTIONS)
+        numbered = [f" ({number})" for number in range(1, len(alike) + 1)]
+        taken = {run.name for run in named}
+        free = (each for each in endings if len({name + ending for ending in each} - taken) == len(alike))
+        chosen = next(free, numbered)
+        for (position, run), ending in zip(alike.items(), chosen, strict=True):
+            named[position] = replace(run, record=run.record.model_copy(update={"name": name + ending}))
+    return named
+
+
+def _position_of(baseline: str, runs: Sequence[Run]) -> int:
+    tests: list[Callable[[Run], bool]] = [
+        lambda run: run.name == baseline or run.folder.resolve() == Path(baseline).resolve(),
+        lambda run: run.record.settings["analyzer"]["name"] == baseline,
+    ]
+    for matches in tests:
+        for position, run in enumerate(runs):
+            if matches(run):
+                return position
+    names = ", ".join(run.name for run in runs)
+    raise BadInput(f"--baseline {baseline} is not among the runs; give the folder or name of one of: {names}")
+
+
+def _with_set(run: Run) -> str:
+    return f"{run.name} ({run.record.scenarios.silences} of {run.record.scenarios.name})"
+
+
+def _on_shared_silences(runs: list[Run]) -> list[Run]:
+    # Two sets can use one id for different silences.
+    first, *others = ([(each.id, each.label, each.t, each.gap_s) for each in run.outcomes] for run in runs)
+    common = set(first).intersection(*others)
+    if not common:
+        raise BadInput("these runs have no silence in common; replay them with the same --scenarios")
+    only = tuple(silence[0] for silence in first if silence in common)
+    return [replace(run, only=only) for run in runs]

@@ -1,0 +1,168 @@
+"""A model's scores on a set of silences, at set lengths of silence after the labelled end of speech."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzers.features import LogMelStream, Snapshot
+from analyzers.models import Model
+from analyzers.network import shared_network
+from analyzers.rules import Rule
+from analyzers.stream import SILENCE_GRID, pcm_to_floats
+from harness.base.progress import Progress, no_progress
+from harness.evaluating.cache import for_each_silence
+from scenarios.sets import ScenarioSet
+from scenarios.silence import Silence
+from scenarios.window import Window, read_window
+
+# Where the encoder's window ends, in samples; the silence length there; whether the user is speaking.
+Moment = tuple[int, float, bool]
+
+
+def moment_in_silence(window: Window, tau: float) -> Moment:
+    """`tau` seconds after the labelled end of speech."""
+    return window.offset + round(tau * window.sample_rate), tau, False
+
+
+def snapshots(window: Window, moments: Iterable[Moment]) -> Iterator[Snapshot]:
+    """One snapshot for each moment, which must come in order of position. The audio is transformed once."""
+    stream, streamed = LogMelStream(), 0
+    for position, tau, speaking in moments:
+        if not streamed <= position <= len(window.samples):
+            raise ValueError(f"position {position} is out of order or outside the window")
+        stream.append(pcm_to_floats(window.samples[streamed:position].tobytes()))
+        streamed = position
+        yield stream.snapshot(tau, speaking)
+
+
+Numbers = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+ModelFiles = tuple[Path, Path | None]
+# p_end and p_base at each point that a silence lasts to.
+Readings = list[tuple[float, float]]
+
+# The VAD takes 0.2 s to report a stop, so nothing can be decided live at 0.
+LIVE_POINTS = SILENCE_GRID[1:]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A row for each silence and a column for each point.
+
+    Attributes:
+        points: Silence lengths, in seconds.
+        p_end: The model's scores; NaN where the silence is over.
+        p_base: The frozen classifier's, on the same windows.
+        is_end: Whether the silence is a turn end.
+        lasts_s: How long a pause lasts; infinite for a turn end.
+    """
+
+    points: tuple[float, ...]
+    p_end: Numbers
+    p_base: Numbers
+    is_end: Flags
+    lasts_s: Numbers
+
+    @classmethod
+    def of(
+        cls,
+        points: Sequence[float],
+        readings: Sequence[Readings],
+        is_end: Sequence[bool],
+        lasts_s: Sequence[float],
+    ) -> "Scores":
+        table = np.full((len(readings), len(points), 2), np.nan)
+        for row, found in zip(table, readings, strict=True):
+            row[: len(found)] = np.reshape(found, (-1, 2))
+        return cls(tuple(points), table[..., 0], table[..., 1], np.array(is_end), np.array(lasts_s, float))
+
+    def rows(self, kept: Flags) -> "Scores":
+        return Scores(self.points, self.p_end[kept], self.p_base[kept], self.is_end[kept], self.lasts_s[kept])
+
+    def at(self, points: Sequence[float]) -> "Scores":
+        kept = [self.points.index(point) for point in points]
+        return replace(self, points=tuple(points), p_end=self.p_end[:, kept], p_base=self.p_base[:, kept])
+
+    def queried(self) -> "Scores":
+        """Without the pauses that are over before the first live point: the published denominator."""
+        return self.rows(self.lasts_s > LIVE_POINTS[0])
+
+    def decided_by(self, rule: Rule) -> "Decisions":
+        model_s, eager_s = rule.decision_times(self.at(rule.points).p_end)
+        return Decisions(model_s, np.minimum(model_s, rule.backstop_s), eager_s)
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """When the model commits, when it or the backstop does, and when it goes eager; infinite for never."""
+
+    model_s: Numbers
+    commit_s: Numbers
+    eager_s: Numbers
+
+    @property
+    def generation_s(self) -> Numbers:
+        """When the LLM is called."""
+        return np.minimum(self.eager_s, self.commit_s)
+
+    def response_s(self, llm_latency: float) -> Numbers:
+        """When the reply is heard: once it is ready, and never before the commit."""
+        return np.maximum(self.commit_s, self.generation_s + llm_latency).round(6)
+
+
+def score_set(
+    model: Model,
+    found: ScenarioSet,
+    points: Sequence[float] = SILENCE_GRID,
+    *,
+    jobs: int | None = None,
+    progress: Progress = no_progress,
+) -> Scores:
+    """Score each silence at every point that it outlasts, on all cores, unless that is cached."""
+    silences = found.silences
+    readings = for_each_silence(
+        partial(_score_silence, model.paths, points),
+        ["labelled", model.fingerprint, points],
+        silences,
+        stage=f"Scoring {found.name} with {model.label}",
+        jobs=jobs,
+        progress=progress,
+    )
+    return Scores.of(points, readings, [each.is_turn_end for each in silences], [*map(length_of, silences)])
+
+
+def timer(seconds: float) -> Rule:
+    """Silence alone, as a rule."""
+    return Rule(points=(), commit=(), backstop_s=seconds)
+
+
+def length_of(silence: Silence) -> float:
+    """Seconds until the user resumes; a turn end lasts for ever."""
+    return math.inf if silence.is_turn_end or silence.gap_s is None else silence.gap_s
+
+
+def read_moments(files: ModelFiles, window: Window, moments: Iterable[Moment]) -> Readings:
+    readings = map(shared_network(*files).read, snapshots(window, moments))
+    return [(reading.p_end, reading.p_base) for reading in readings]
+
+
+def _score_silence(files: ModelFiles, points: Sequence[float], silence: Silence) -> Readings:
+    window = read_window(silence)
+    return read_moments(
+        files, window, [moment_in_silence(window, tau) for tau in points if tau < length_of(silence)]
+    )
+
+
+def auc(scores: NDArray[np.floating], is_end: NDArray[np.bool_]) -> float | None:
+    """How often a turn end outscores a pause, ties counting half. NaNs are left out; None without both."""
+    scored = ~np.isnan(scores)
+    ends, pauses = scores[scored & is_end], np.sort(scores[scored & ~is_end])
+    if not len(ends) or not len(pauses):
+        return None
+    outscored = np.searchsorted(pauses, ends, "left") + np.searchsorted(pauses, ends, "right")
+    return float(outscored.mean() / 2 / len(pauses))

@@ -1,1 +1,0 @@
-"""Bringing the published models and AMI sets into the cache."""

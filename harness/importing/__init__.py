@@ -1,1 +1,0 @@
-"""`replay import`: from recordings and labels to a manifest."""

@@ -1,0 +1,293 @@
+"""What a user can ask of each command. The command line and the Python API share these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Literal
+
+from harness.base.checks import parse_number
+from harness.errors import BadInput
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """Which silences, and which model scores them.
+
+    Attributes:
+        scenarios: A set's name or a manifest CSV. Default: ami160 once fetched, else bundled.
+        model: published, bundled, frozen or a model folder. Default: published once fetched, else bundled.
+        precision: Run the model's encoder as int8 or fp32 instead of as it was fitted.
+        limit: Take this many silences, a fixed choice with the labels balanced.
+    """
+
+    scenarios: str | Path | None = None
+    model: str | Path | None = None
+    precision: Literal["int8", "fp32"] | None = None
+    limit: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalyzerOptions(DataOptions):
+    """Which analyzers, and how they hear. Several values of a setting make a grid.
+
+    Attributes:
+        analyzer: stock, timer:SECONDS, far5, far10, far15, one_shot, far15+far15_gen30, stock-fp32, grace,
+            a rule file, a Smart Turn .onnx file, an http:// address, a .py file or package.module:factory.
+            Repeatable.
+        eager: An eager table, such as far15_gen30, for the analyzer that it is named after.
+        baseline: The analyzer to compare with, or none.
+        cadence: Run the encoder only at decisions, or continuously as published.
+        backstop: Seconds of silence that end a turn whatever the model says. Default: the analyzer's own.
+        condition: clean, phone, noise:SNR, babble:SNR, gain:DB, as-recorded, drop:PERCENT, stall:SECONDS or
+            dropout:SECONDS; join them with +. Repeatable.
+        vad_confidence: The VAD's confidence threshold. Default 0.7. Repeatable.
+        vad_start_secs: Speech before the VAD opens a turn. Default 0.2. Repeatable.
+        vad_stop_secs: Silence before the VAD reports a stop. Default 0.2. Repeatable.
+        vad_min_volume: The VAD's least volume. Default 0.6. Repeatable.
+        frame_ms: Length of an audio frame.
+        llm_latency: Seconds from starting a reply to its first sound. Any latency may be a spread, such as
+            0.5-1.2, which is drawn from for each silence.
+        pipeline: turns works out when the reply is heard; agent observes it, with a simulated STT, LLM and
+            voice. Default: turns, but agent with any of the next three flags.
+        stt_latency: Seconds from the end of speech to its final transcript. Default 0. Repeatable.
+        transcript_change: Share of silences whose transcript changes after the eager point. Default 0.
+        voice_latency: Seconds that the voice adds once a reply is released. Default 0.
+    """
+
+    analyzer: Sequence[str] = ()
+    eager: str | None = None
+    baseline: str = "stock"
+    cadence: Literal["decisions", "continuous"] = "decisions"
+    backstop: float | None = None
+    condition: Sequence[str] = ()
+    vad_confidence: Sequence[float] = ()
+    vad_start_secs: Sequence[float] = ()
+    vad_stop_secs: Sequence[float] = ()
+    vad_min_volume: Sequence[float] = ()
+    frame_ms: float = 20
+    llm_latency: float | str = 0.8
+    pipeline: Literal["turns", "agent"] | None = None
+    stt_latency: Sequence[float | str] = ()
+    transcript_change: float | None = None
+    voice_latency: float | str | None = None
+
+    def __post_init__(self) -> None:
+        # From Python, one value stands for a list of one.
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.default == () and not isinstance(value, list | tuple):
+                object.__setattr__(self, field.name, (value,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayOptions(AnalyzerOptions):
+    """How the replay runs, and where it is saved.
+
+    Attributes:
+        clock: fast skips idle time; real paces every frame. Default: fast, but real for your own code
+            and for servers.
+        paced: Silences to replay in real time as well, to measure CPU, memory and frame time.
+        cpu_scale: On the fast clock, charge compute at this multiple of what it took. 0 repeats exactly.
+        jobs: Worker processes. Default: one for each core.
+        cluster: A Dask scheduler's address, to run the fast clock on instead of local workers.
+        out: The folder that run folders go in.
+    """
+
+    clock: Literal["fast", "real"] | None = None
+    paced: int = 2
+    cpu_scale: float = 1.0
+    jobs: int | None = None
+    cluster: str | None = None
+    out: str | Path = Path("results")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalOptions(DataOptions):
+    """Which rules to judge on the scores.
+
+    Attributes:
+        analyzer: A rule's name, far15+far15_gen30, timer:SECONDS or a rule file. Repeatable.
+            Default: every table of the model.
+        llm_latency: Seconds from starting a reply to its first sound.
+        jobs: Worker processes. Default: one for each core.
+    """
+
+    analyzer: Sequence[str] = ()
+    llm_latency: float = 0.8
+    jobs: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(DataOptions):
+    """The budgets, the search, and how the result is checked.
+
+    Attributes:
+        max_split: The share of pauses in which the turn may be ended, as 10% or 0.1.
+        max_generations: The share of pauses in which the LLM may be called. Left out, no eager replies.
+        method: wide searches every point and the backstop; published is the authors' search.
+        max_backstop: The longest backstop that the wide search may choose, in seconds.
+        held_out: A second set to report on. Default: cross-validation by the manifest's group.
+        llm_latency: Seconds from starting a reply to its first sound.
+        jobs: Worker processes. Default: one for each core.
+        out: The rule file to write. A different rule already there is kept under another name.
+    """
+
+    max_split: str | float = "10%"
+    max_generations: str | float | None = None
+    method: Literal["wide", "published"] = "wide"
+    max_backstop: float = 5.0
+    held_out: str | Path | None = None
+    llm_latency: float = 0.8
+    jobs: int | None = None
+    out: Path = Path("rule.json")
+
+
+def parse_share(flag: str, value: str | float) -> float:
+    """`10%` or `0.1`. A bare 1 or more could be meant either way, so it is refused."""
+    text = str(value).strip()
+    share = parse_number(flag, text.removesuffix("%"), 0, 100)
+    if text.endswith("%"):
+        return round(share / 100, 9)
+    if share >= 1:
+        raise BadInput(f"{flag} {text} is ambiguous; write {text}% or {share / 100:g}")
+    return share
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions:
+    """Whose silences are wanted, how they are labelled, and where they go.
+
+    Attributes:
+        user_channel: The user's channel in the recordings: a number from 0, left or right.
+        labels: An RTTM, TextGrid or Audacity file for the recordings, or a folder of them. Repeatable.
+        user: The user's name in the labels. Repeatable.
+        ignore: A tier or label name that is not a speaker. Repeatable.
+        ami_dir: The folder with AMI's headset recordings. Default: where the annotations are.
+        split: Only the AMI meetings of this split.
+        rules: call allows slow replies and one-word answers; meeting, the default for AMI, is as published.
+        reply_within: The longest wait for a reply after a turn end, in seconds. Default: 10; meetings 3.
+        max_pause: The longest pause, in seconds. Default: 5.
+        silero: Whose copy of Silero VAD finds the speech: Pipecat's, or the silero-vad package's.
+        jobs: Worker processes. Default: one for each core.
+        out: The manifest to write. A different manifest already there is kept under another name.
+    """
+
+    user_channel: str | None = None
+    labels: Sequence[Path] = ()
+    user: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    ami_dir: Path | None = None
+    split: Literal["train", "dev", "test"] | None = None
+    rules: Literal["call", "meeting"] | None = None
+    reply_within: float | None = None
+    max_pause: float | None = None
+    silero: Literal["pipecat", "package"] = "pipecat"
+    jobs: int | None = None
+    out: Path = Path("silences.csv")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileOptions(AnalyzerOptions):
+    """How long, how often and under what load.
+
+    Attributes:
+        seconds: Length of each call, made of the set's windows one after another.
+        repeats: Fresh processes for each analyzer.
+        calls: Calls at once on one core, or max to find how many it carries.
+        max_late_ms: For --calls max, the limit on frame lateness (p99).
+        max_delay_ms: For --calls max, the limit on decision delay (p99).
+        soak: Also run one call for this many minutes, and report memory growth.
+        out: The folder that the profile is saved under.
+    """
+
+    seconds: float = 20
+    repeats: int = 3
+    calls: str = "1"
+    max_late_ms: float = 20
+    max_delay_ms: float = 150
+    soak: float | None = None
+    out: Path = Path("results")
+
+
+# Elsewhere the default is a test set, which nothing may be fitted on.
+DEFAULT_SET = "bundled-dev"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """What to train on, and how. The defaults are the published recipe.
+
+    Attributes:
+        scenarios: A set's name or a manifest CSV to train on. Repeatable. Default: bundled-dev.
+        share: How much of the training each set gets, as 70% or 0.7; one for each set. Default: by size.
+        dev: The set that chooses the epoch and fits the tables. Default: a fifth of each set's conversations.
+        model: The model whose encoder to use: published, bundled, frozen or a model folder.
+            Default: published once fetched, else bundled.
+        precision: Run that encoder as int8 or fp32 instead of as it was fitted.
+        limit: Take this many silences of each set, a fixed choice with the labels balanced.
+        augment: Train on this many altered copies of each silence (speed, reverb, noise, phone band,
+            digital silence) instead of the recording itself.
+        distil: How strongly to hold the scores to those of the encoder's own classifier. Try 0.5.
+        epochs: Passes over the training windows.
+        seed: For the first weights and the batches.
+        jobs: Worker processes. Default: one for each core.
+        out: The model folder to write. It must not exist.
+    """
+
+    scenarios: Sequence[str] = ()
+    share: Sequence[str] = ()
+    dev: str | None = None
+    model: str | None = None
+    precision: Literal["int8", "fp32"] | None = None
+    limit: int | None = None
+    augment: int = 0
+    distil: float = 0.0
+    epochs: int = 8
+    seed: int = 0
+    jobs: int | None = None
+    out: Path = Path("model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    """Which model to export, and what to calibrate it on.
+
+    Attributes:
+        scenarios: A set's name or a manifest CSV to calibrate on. Default: bundled-dev.
+        model: published, bundled or a model folder. Default: published once fetched, else bundled.
+        precision: Export the model's encoder as int8 or fp32 instead of as it was fitted.
+        limit: Take this many silences, a fixed choice with the labels balanced.
+        jobs: Worker processes. Default: one for each core.
+        out: The ONNX file to write. It must not exist.
+    """
+
+    scenarios: str | None = None
+    model: str | None = None
+    precision: Literal["int8", "fp32"] | None = None
+    limit: int | None = None
+    jobs: int | None = None
+    out: Path = Path("clip-end.onnx")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FetchOptions:
+    """What to fetch besides the published encoder and heads, and from where.
+
+    Attributes:
+        scenarios: ami160, ami-test, ami-dev, a sample such as ami400 or ami400:7, or none. Default: ami160.
+            Repeatable.
+        limit: Fetch only the silences that a replay with this --limit takes.
+        ami_dir: Cut the audio from this copy of the AMI corpus instead of downloading it.
+        stock_fp32: Also fetch the fp32 stock model, which --published needs.
+        clip_end: Also fetch the authors' clip-end model.
+        unpinned: Accept an encoder and heads that match the host's SHA256SUMS but not the pinned hashes.
+        pinned: Go back to the pinned encoder and heads after --unpinned.
+    """
+
+    scenarios: Sequence[str] = ()
+    limit: int | None = None
+    ami_dir: Path | None = None
+    stock_fp32: bool = False
+    clip_end: bool = False
+    unpinned: bool = False
+    pinned: bool = False

@@ -1,1 +1,0 @@
-"""A bot's whole pipeline: Pipecat's aggregators and speculation gate, between simulated services."""

@@ -1,0 +1,131 @@
+"""`replay compare`'s tables: the runs, how each differs from its baseline, and the slices."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Group
+
+from harness.comparing.differences import JITTER_S
+from harness.comparing.limits import GUARDED, leaves_of
+from harness.reports.runs import runs_table
+from harness.reports.tables import counted, grid, plain, share, shown
+from harness.scoring.intervals import LEAST_CONVERSATIONS
+from harness.scoring.metrics import RATES
+from harness.store.summary import Summary, figure_at
+from scenarios.cells import protect
+
+_CHANGE = ("Change", "95% interval", "Verdict")
+_SLICED = ("split_rate", "response_s.mean")
+# Beyond this many runs, the tables of differences keep to the guarded metrics.
+_MOST_IN_FULL = 5
+
+
+def compare_table(runs: Sequence[Summary], width: int) -> Group:
+    by_name = {run["name"]: run for run in runs}
+    in_full = len(runs) <= _MOST_IN_FULL
+    against = [_against(by_name[run["baseline"]], run, in_full) for run in runs if run["baseline"]]
+    notes = [plain(""), plain(_how_to_read(runs[0]["conversations"]), "dim")] if against else []
+    return Group(runs_table(runs, width), *against, *_slice_tables(runs), *notes)
+
+
+def _against(baseline: Summary, run: Summary, in_full: bool) -> Group:
+    found = {
+        path: difference
+        for path, difference in run["differences"].items()
+        if path in GUARDED or (in_full and not path.endswith(".p99"))
+    }
+    rows = (
+        (path, _figure(baseline, path), _figure(run, path), *_change(path, difference))
+        for path, difference in found.items()
+    )
+    table = grid(f"{run['name']} against {baseline['name']}", ("Metric", "Baseline", "Run", *_CHANGE), rows)
+    return Group(table, *map(plain, _in_words(found)))
+
+
+def _in_words(differences: dict[str, Any]) -> Iterator[str]:
+    openings = {
+        "better": "Better",
+        "worse": "Worse",
+        "noise": "Within noise, so not shown to differ",
+        "too few": "Too few silences to tell from noise",
+    }
+    for verdict, opening in openings.items():
+        if paths := [path for path, difference in differences.items() if _verdict(difference) == verdict]:
+            yield f"{opening}: {', '.join(paths)}."
+
+
+def _slice_tables(runs: Sequence[Summary]) -> Iterator[Group]:
+    for kind in runs[0]["slices"]:
+        names = dict.fromkeys(name for run in runs for name in run["slices"][kind])
+        for path in _SLICED:
+            if rows := [row for name in names for row in _slice_rows(runs, kind, name, path)]:
+                yield grid(f"{path} by {kind.replace('-', ' ')}", ("", "Figure", *_CHANGE), rows)
+
+
+def _slice_rows(runs: Sequence[Summary], kind: str, name: str, path: str) -> Iterator[Sequence[str]]:
+    parts = {run["name"]: run["slices"][kind][name] for run in runs if name in run["slices"][kind]}
+    parts = {run: part for run, part in parts.items() if figure_at(part, path) is not None}
+    if not parts:
+        return
+    first = next(iter(parts.values()))
+    count, noun = (first["n_incomplete"], "pause") if path in RATES else (first["n_complete"], "turn end")
+    yield [f"{name} ({counted(count, noun)})"]
+    for run, part in parts.items():
+        change = _change(path, part["differences"][path]) if path in part["differences"] else ()
+        yield [f"  {run}", _figure(part, path), *change]
+
+
+def _figure(run: Summary, path: str) -> str:
+    return (share if path in RATES else shown)(figure_at(run, path))
+
+
+def _change(path: str, difference: dict[str, Any]) -> tuple[str, str, str]:
+    def signed(end: str) -> str:
+        return f"{difference[end] * 100:+z.1f}" if path in RATES else f"{difference[end]:+z.2f}"
+
+    interval = "-" if difference["low"] is None else f"{signed('low')} to {signed('high')}"
+    return signed("value"), interval, _verdict(difference)
+
+
+def _verdict(difference: dict[str, Any]) -> str:
+    return "too few" if difference["low"] is None else difference["verdict"]
+
+
+def _how_to_read(conversations: int) -> str:
+    resampled = (
+        f"resample the {conversations} conversations"
+        if conversations >= LEAST_CONVERSATIONS
+        else f"resample silences: with only {counted(conversations, 'conversation')}, "
+        "they say nothing about others"
+    )
+    return (
+        f"Changes are in percentage points and seconds. Intervals are paired, and {resampled}. "
+        f"A change is noise if its interval holds 0, or if it is under {JITTER_S:g} s."
+    )
+
+
+_NAMING = ("name", "baseline", "scenarios", "model", "clock", "llm_latency")
+_LEFT_OUT = ("settings", "slices", "clock_check")
+
+
+def compare_csv(runs: Sequence[Summary]) -> str:
+    rows = [{path: _cell(value) for path, value in leaves_of(row)} for run in runs for row in _rows(run)]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, dict.fromkeys(path for row in rows for path in row), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _rows(run: Summary) -> Iterator[dict[str, Any]]:
+    naming = {key: run[key] for key in _NAMING} | {"condition": run["settings"]["condition"]}
+    yield naming | {"by": None, "slice": None} | {key: run[key] for key in run if key not in _LEFT_OUT}
+    for kind, parts in run["slices"].items():
+        for name, figures in parts.items():
+            yield naming | {"by": kind, "slice": name} | figures
+
+
+def _cell(value: object) -> object:
+    return protect(plain(value).plain) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""Where silences and models come from: looking them up, fetching and importing."""

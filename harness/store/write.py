@@ -1,0 +1,177 @@
+"""Writes a run silence by silence, and resumes one whose identity is the same."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from analyzers.errors import AnalyzerError
+from analyzers.files import write_atomically
+from analyzers.rules import read_stored
+from harness.base.events import Event
+from harness.base.outputs import writing_to
+from harness.base.software import cpu_name, machine, software
+from harness.errors import BadInput, RunFailed
+from harness.plan.grid import Configuration
+from harness.scoring.outcomes import Outcome
+from harness.store.read import Run
+from harness.store.record import (
+    EVENTS_FILE,
+    PACED_FILE,
+    RUN_FILE,
+    SILENCES_FILE,
+    Cost,
+    RunRecord,
+    SetRecord,
+    count_whole_silences,
+    encode,
+    read_whole_silences,
+)
+from scenarios.cells import protect
+
+
+def new_record(configuration: Configuration, scenarios: SetRecord, paced: int) -> RunRecord:
+    settings = configuration.describe() | {"paced": paced}
+    model = configuration.detector.model_name
+    # The CPU counts because compute is charged, and because int8 kernels differ between CPUs.
+    facts = [configuration.name, model, settings, scenarios.model_dump(), software(), cpu_name()]
+    return RunRecord(
+        name=configuration.name,
+        identity=hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest(),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        model=model,
+        scenarios=scenarios,
+        settings=settings,
+        software=software(),
+        machine=machine(),
+    )
+
+
+class RunWriter:
+    """`done` has the manifest positions that are saved."""
+
+    def __init__(self, folder: Path, record: RunRecord) -> None:
+        self.folder = folder
+        self.record = record
+        # A damaged record is made again; the folder's name still vouches for its events.
+        with suppress(AnalyzerError):
+            self.record = read_stored(RunRecord, folder / RUN_FILE, "run record")
+        if self.record.identity != record.identity:
+            raise BadInput(f"{folder} holds another run; move it away, or choose another --out")
+        if count_whole_silences(folder / PACED_FILE) != record.settings["paced"]:
+            self.record.cost = None
+
+        self.done: set[int] = set()
+        whole = 0
+        for events, position in read_whole_silences(folder / EVENTS_FILE):
+            self.done.add(events[0]["index"])
+            whole = position
+        (folder / EVENTS_FILE).touch()
+        os.truncate(folder / EVENTS_FILE, whole)
+        # A finished run stays finished, even if the command that reuses it is killed.
+        if not self.is_whole:
+            self.record.status, self.record.error = "running", None
+            self.save_record()
+
+    @property
+    def needs_cost(self) -> bool:
+        return self.record.settings["paced"] > 0 and self.record.cost is None
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.done) == self.record.scenarios.silences and not self.needs_cost
+
+    def append(self, events: list[Event]) -> None:
+        with writing_to(self.folder), (self.folder / EVENTS_FILE).open("ab") as file:
+            file.write(encode(events))
+        self.done.add(events[0]["index"])
+
+    def save_cost(self, cost: Cost, logs: Iterable[list[Event]]) -> None:
+        self._write(PACED_FILE, b"".join(map(encode, logs)))
+        self.record.cost = cost
+        self.save_record()
+
+    def finish(self) -> Run:
+        run = Run(self.folder, self.record, self.record.settings["llm_latency"])
+        self._write(SILENCES_FILE, silences_csv(run.outcomes))
+        self.record.status, self.record.error = "complete", None
+        self.save_record()
+        return run
+
+    def save_record(self) -> None:
+        self._write(RUN_FILE, (self.record.model_dump_json(indent=2) + "\n").encode())
+
+    def _write(self, name: str, content: bytes) -> None:
+        with writing_to(self.folder):
+            write_atomically(self.folder / name, content)
+
+
+@contextmanager
+def open_run(out: Path, record: RunRecord, *, reuse_finished: bool = True) -> Iterator[RunWriter]:
+    """The run's folder, named by its identity and locked. If the block fails, the record says so."""
+    stem = re.sub(
+        r"[^\w.+=]+", "-", f"{record.name}-{record.scenarios.name.removesuffix('.csv')}", flags=re.ASCII
+    )
+    folder = out / f"{stem.strip('-.')[:100]}-{record.identity[:10]}"
+    first, repeats = folder.name, count(2)
+    while not reuse_finished and (folder / SILENCES_FILE).exists():
+        folder = out / f"{first}-{next(repeats)}"
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise BadInput(f"another replay is writing {folder}; wait for it, or choose another --out") from None
+    except OSError as error:
+        raise BadInput(f"can't write to {out} ({error.strerror}); choose another --out") from error
+    try:
+        writer = RunWriter(folder, record)
+        try:
+            yield writer
+        except BaseException as error:
+            # The disk may be what failed.
+            with suppress(RunFailed):
+                _note_failure(writer, error)
+            raise
+    finally:
+        lock.release()
+
+
+def _note_failure(writer: RunWriter, error: BaseException) -> None:
+    if writer.is_whole:
+        writer.finish()
+        return
+    writer.record.status = "failed" if isinstance(error, Exception) else "interrupted"
+    # Only the file's name: a run is passed around, and must not carry this machine's paths.
+    writer.record.error = re.sub(r"(?<![\w:/])/(?:[^\s/]+/)+", "", str(error)) or None
+    writer.save_record()
+
+
+COLUMNS = (
+    *("id", "label", "t", "gap_s", "commit_s", "eager_s", "cancel_s", "response_s", "ended_by"),
+    *("vad_offset_s", "split", "talk_over", "generation", "group", "text"),
+    *("talk_over_s", "llm_calls", "llm_calls_used"),
+)
+
+
+def silences_csv(outcomes: Iterable[Outcome]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    writer.writerows([_cell(getattr(outcome, column)) for column in COLUMNS] for outcome in outcomes)
+    return text.getvalue().encode()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return int(value)
+    return protect(value) if isinstance(value, str) else value
