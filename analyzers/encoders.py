@@ -1,9 +1,9 @@
 """Encoders derived from another ONNX file, built once and kept in the cache."""
 
 from dataclasses import dataclass
-from importlib.metadata import distribution
 from pathlib import Path
 
+from analyzers.compat import pipecat_file
 from analyzers.files import cache_dir, sha256_of, write_atomically, writing_to_cache
 from analyzers.rules import Precision
 
@@ -14,12 +14,12 @@ _PIPECAT_REWRITES: dict[Precision | None, tuple[str, ...]] = {
     "fp32": ("expose_pooled", "dequantise"),
     "int8": ("expose_pooled", "dequantise", "quantise_dynamically"),
 }
+_built: dict[Path, Path] = {}
 
 
 def pipecat_model_path() -> Path:
     """The int8 Smart Turn file that Pipecat ships, found without importing Pipecat."""
-    name = "pipecat/audio/turn/smart_turn/data/smart-turn-v3.2-cpu.onnx"
-    return Path(str(distribution("pipecat-ai").locate_file(name)))
+    return pipecat_file("smart-turn-v3.2-cpu.onnx")
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,16 @@ class Encoder:
     def build(self) -> Path:
         if not self.rewrites:
             return self.source
-        folder, identity = cache_dir() / "encoders", self.identity()
-        # A file's name has its size, so one that was cut short is built again.
-        for path in folder.glob(f"{identity}.*.onnx"):
-            if path.name == f"{identity}.{path.stat().st_size}.onnx":
-                return path
+        stem = cache_dir() / "encoders" / self.identity()
+        if not (stem in _built and _is_whole(_built[stem])):
+            _built[stem] = next(
+                filter(_is_whole, stem.parent.glob(f"{stem.name}.*.onnx")), None
+            ) or self._write(stem)
+        return _built[stem]
+
+    def _write(self, stem: Path) -> Path:
         content = self._rewritten()
-        path = folder / f"{identity}.{len(content)}.onnx"
+        path = stem.with_name(f"{stem.name}.{len(content)}.onnx")
         with writing_to_cache():
             write_atomically(path, content)
         return path
@@ -64,3 +67,8 @@ class Encoder:
         for rewrite in self.rewrites:
             model = getattr(graphs, rewrite)(model)
         return model.SerializeToString()
+
+
+def _is_whole(built: Path) -> bool:
+    """A file's name has its size, so one that was cut short is built again."""
+    return built.is_file() and built.name.endswith(f".{built.stat().st_size}.onnx")

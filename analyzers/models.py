@@ -19,6 +19,8 @@ BUILT_IN = {
     card.parent.name: card.parent for card in sorted(Path(__file__).parent.glob(f"data/*/{CARD_NAME}"))
 }
 ONE_SHOT = Rule(commit=(0.5, NEVER, NEVER))
+# Cards with no hash were all fitted on this file of Pipecat's, Smart Turn v3.2.
+_FIRST_PIPECAT_SHA256 = "2bb026316b14a660486a75b1733cd3fbab8c2fd0314dc9af7be49f8cca967e4f"
 
 
 class ModelCard(BaseModel):
@@ -26,6 +28,7 @@ class ModelCard(BaseModel):
 
     Attributes:
         encoder: `pipecat` for the file that Pipecat ships, `published`, or an fp32 file in the folder.
+        encoder_sha256: The hash of that file when the model was fitted. Any other file is refused.
         precision: The rewrite of that encoder that the heads and tables were fitted on.
         heads: A file in the folder, or `published`. Without heads the encoder's own classifier scores.
         commit: Thresholds at 0.2, 0.5 and 1.2 s by rule name, such as `far15`.
@@ -35,6 +38,7 @@ class ModelCard(BaseModel):
 
     format: Literal[1] = 1
     encoder: str
+    encoder_sha256: str | None = None
     precision: Precision | None = None
     heads: str | None = None
     commit: dict[str, Thresholds] = {}
@@ -68,9 +72,17 @@ class Model:
 
     @cached_property
     def encoder(self) -> Encoder:
+        fitted_on = self.card.encoder_sha256
         if self.card.encoder == "pipecat":
-            return Encoder.of_pipecat(self.precision)
-        return Encoder.of_fp32_file(self._file(self.card.encoder, 0), self.precision)
+            encoder, fitted_on = Encoder.of_pipecat(self.precision), fitted_on or _FIRST_PIPECAT_SHA256
+        else:
+            encoder = Encoder.of_fp32_file(self._file(self.card.encoder, 0), self.precision)
+        if fitted_on and sha256_of(encoder.source) != fitted_on:
+            raise AnalyzerError(
+                f"model {self.name} was fitted on another encoder than {encoder.source}; "
+                "put the original back, or train the model again"
+            )
+        return encoder
 
     @cached_property
     def paths(self) -> tuple[Path, Path | None]:
