@@ -1,15 +1,17 @@
 """Rewrites of the Smart Turn encoder's ONNX graph."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from analyzers.features import COLUMNS
+from analyzers.network import POOLED_SIZE
 
 POOLED = "sum_1"
-POOLED_SIZE = 384
+_FIRST_KEPT = "recent/first"
 _CONTRIB = "com.microsoft"
 _INT8_PRODUCT = "DynamicQuantizeMatMul"
 
@@ -19,6 +21,25 @@ def expose_pooled(model: onnx.ModelProto) -> onnx.ModelProto:
     model.graph.output.append(
         helper.make_tensor_value_info(POOLED, onnx.TensorProto.FLOAT, ["batch", POOLED_SIZE])
     )
+    return model
+
+
+def keep_last_columns(model: onnx.ModelProto, columns: int) -> onnx.ModelProto:
+    """Encode only the end of the window, at the positions that it has in the whole. The input is the same."""
+    graph, whole, kept = model.graph, COLUMNS // 2, columns // 2  # the second convolution halves the length
+    for tensor in graph.initializer:
+        value = numpy_helper.to_array(tensor)
+        if value.shape[-2:] == (whole, POOLED_SIZE):
+            tensor.CopyFrom(numpy_helper.from_array(value[..., -kept:, :], tensor.name))
+        elif value.dtype == np.int64 and whole in value:
+            tensor.CopyFrom(numpy_helper.from_array(np.where(value == whole, kept, value), tensor.name))
+    features, constants = graph.input[0].name, _Constants(model)
+    for node in graph.node:
+        node.input[:] = ["recent" if name == features else name for name in node.input]
+    bounds = {_FIRST_KEPT: -columns, "recent/end": COLUMNS, "recent/axis": 2}
+    names = [constants.add(name, np.array([value], np.int64)) for name, value in bounds.items()]
+    graph.node.insert(0, helper.make_node("Slice", [features, *names], ["recent"]))
+    graph.ClearField("value_info")
     return model
 
 
@@ -51,6 +72,7 @@ def quantise_dynamically(model: onnx.ModelProto) -> onnx.ModelProto:
     Attention and the classifier stay in float: quantising them costs accuracy and saves little time.
     """
     constants = _Constants(model)
+    columns = -constants[_FIRST_KEPT].item() if _FIRST_KEPT in constants else COLUMNS
     makers = {output: node for node in model.graph.node for output in node.output}
 
     def int8_product(source: str, weights: np.ndarray, output: str) -> onnx.NodeProto:
@@ -60,9 +82,9 @@ def quantise_dynamically(model: onnx.ModelProto) -> onnx.ModelProto:
         return helper.make_node(_INT8_PRODUCT, inputs, [output], domain=_CONTRIB)
 
     def convolution_as_product(node: onnx.NodeProto) -> list[onnx.NodeProto]:
-        # Both of Whisper's convolutions span 3 of the 800 columns, padded by one at each end.
+        # Both of Whisper's convolutions span 3 columns, padded by one at each end.
         weights, out = constants[node.input[1]], node.output[0]
-        taps = np.arange(0, COLUMNS, _attributes(node)["strides"][0])[:, None] + np.arange(3)
+        taps = np.arange(0, columns, _attributes(node)["strides"][0])[:, None] + np.arange(3)
         pads = constants.add(f"{out}/pads", np.array([0, 1, 0, 0, 1, 0], np.int64))
         shape = constants.add(f"{out}/shape", np.array([0, 0, -1], np.int64))
         taps_name = constants.add(f"{out}/taps", taps.astype(np.int64))
@@ -154,7 +176,7 @@ class _Constants:
         return name
 
 
-def _attributes(node: onnx.NodeProto) -> dict:
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 

@@ -13,6 +13,7 @@ from analyzers.features import RECENT_COLUMNS, Floats, LogMelStream, Snapshot, m
 
 # One MatMulInteger node.
 OVERFLOW_PROBE = Path(__file__).parent / "data" / "int8_product.onnx"
+POOLED_SIZE = 384
 ENCODER_INPUTS = ["input_features"]
 HEADS_INPUTS = ["pooled", "mel20", "tau_feat"]
 
