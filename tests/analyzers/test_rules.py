@@ -125,7 +125,7 @@ def test_a_rule_file_saved_by_a_windows_editor_reads_the_same(rule_file):
 
 
 @pytest.mark.parametrize(
-    ("text", "fix"), [('{"rule": ', "mend it"), ('{"format": 2}', "upgrade turn-replay")]
+    ("text", "fix"), [('{"rule": ', "mend it"), ('{"format": 3}', "upgrade turn-replay")]
 )
 def test_a_broken_or_newer_rule_file_says_what_to_do(rule_file, text, fix):
     rule_file.write_text(text)
