@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBars
 
 from harness.base.progress import Progress
 from harness.comparing.limits import Limit, missed_limits
-from harness.reports.tables import plain
+from harness.reports.tables import Document, Line, for_terminal, visible
 from harness.store.summary import Summary
 
 
@@ -20,8 +20,10 @@ def width() -> int:
     return Console().width
 
 
-def show(renderable: RenderableType) -> None:
-    Console().print(renderable)
+def show(document: Document) -> None:
+    console = Console()
+    for block in document:
+        console.print(for_terminal(block), soft_wrap=isinstance(block, Line) and block.style == "code")
 
 
 def show_json(value: Any) -> None:
@@ -30,7 +32,7 @@ def show_json(value: Any) -> None:
 
 def say(message: str) -> None:
     """One line on stderr, never wrapped."""
-    print(plain(message).plain, file=sys.stderr)
+    print(visible(message), file=sys.stderr)
 
 
 @contextmanager
@@ -52,7 +54,7 @@ def progress_bars() -> Iterator[Progress]:
             bars.start()
         else:
             say(f"{name}: {steps} to do")
-        task = bars.add_task(plain(name).plain, total=steps)
+        task = bars.add_task(visible(name), total=steps)
         return lambda: bars.advance(task)
 
     try:

@@ -46,7 +46,7 @@ def replay(
     else:
         output.show(runs_table(runs, output.width()))
         if published:
-            output.show(published_table(runs, output.width()))
+            output.show(published_table(runs))
     for run in runs:
         for warning in timing_warnings(run):
             output.say(f"warning: {warning}")

@@ -5,12 +5,18 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich.console import Group
-
 from harness.comparing.differences import JITTER_S
 from harness.comparing.limits import GUARDED, leaves_of
 from harness.reports.runs import runs_table
-from harness.reports.tables import counted, grid, plain, share, shown
+from harness.reports.tables import (
+    Document,
+    Line,
+    Table,
+    counted,
+    share,
+    shown,
+    visible,
+)
 from harness.scoring.intervals import LEAST_CONVERSATIONS
 from harness.scoring.metrics import RATES
 from harness.store.summary import Summary, figure_at
@@ -22,26 +28,30 @@ _SLICED = ("split_rate", "response_s.mean")
 _MOST_IN_FULL = 5
 
 
-def compare_table(runs: Sequence[Summary], width: int) -> Group:
+def compare_table(runs: Sequence[Summary], width: int) -> Document:
     by_name = {run["name"]: run for run in runs}
     in_full = len(runs) <= _MOST_IN_FULL
-    against = [_against(by_name[run["baseline"]], run, in_full) for run in runs if run["baseline"]]
-    notes = [plain(""), plain(_how_to_read(runs[0]["conversations"]), "dim")] if against else []
-    return Group(runs_table(runs, width), *against, *_slice_tables(runs), *notes)
+    document = runs_table(runs, width)
+    for run in runs:
+        document += _against(by_name[run["baseline"]], run, in_full) if run["baseline"] else []
+    document += _slice_tables(runs)
+    if any(run["baseline"] for run in runs):
+        document += ["", Line(_how_to_read(runs[0]["conversations"]), "note")]
+    return document
 
 
-def _against(baseline: Summary, run: Summary, in_full: bool) -> Group:
+def _against(baseline: Summary, run: Summary, in_full: bool) -> Document:
     found = {
         path: difference
         for path, difference in run["differences"].items()
         if path in GUARDED or (in_full and not path.endswith(".p99"))
     }
-    rows = (
+    rows = [
         (path, _figure(baseline, path), _figure(run, path), *_change(path, difference))
         for path, difference in found.items()
-    )
-    table = grid(f"{run['name']} against {baseline['name']}", ("Metric", "Baseline", "Run", *_CHANGE), rows)
-    return Group(table, *map(plain, _in_words(found)))
+    ]
+    table = Table(f"{run['name']} against {baseline['name']}", ("Metric", "Baseline", "Run", *_CHANGE), rows)
+    return [table, *_in_words(found)]
 
 
 def _in_words(differences: dict[str, Any]) -> Iterator[str]:
@@ -56,12 +66,12 @@ def _in_words(differences: dict[str, Any]) -> Iterator[str]:
             yield f"{opening}: {', '.join(paths)}."
 
 
-def _slice_tables(runs: Sequence[Summary]) -> Iterator[Group]:
+def _slice_tables(runs: Sequence[Summary]) -> Iterator[Table]:
     for kind in runs[0]["slices"]:
         names = dict.fromkeys(name for run in runs for name in run["slices"][kind])
         for path in _SLICED:
             if rows := [row for name in names for row in _slice_rows(runs, kind, name, path)]:
-                yield grid(f"{path} by {kind.replace('-', ' ')}", ("", "Figure", *_CHANGE), rows)
+                yield Table(f"{path} by {kind.replace('-', ' ')}", ("", "Figure", *_CHANGE), rows)
 
 
 def _slice_rows(runs: Sequence[Summary], kind: str, name: str, path: str) -> Iterator[Sequence[str]]:
@@ -128,4 +138,4 @@ def _rows(run: Summary) -> Iterator[dict[str, Any]]:
 
 
 def _cell(value: object) -> object:
-    return protect(plain(value).plain) if isinstance(value, str) else value
+    return protect(visible(value)) if isinstance(value, str) else value

@@ -3,10 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Group
-
 from harness.evaluating.evaluate import CUTOFF_BUDGETS, LATENCY_BUDGETS_S, PAUSE_LENGTHS
-from harness.reports.tables import counted, grid, label_counts, plain, set_name, share, shown
+from harness.reports.tables import (
+    Document,
+    Line,
+    Table,
+    counted,
+    label_counts,
+    set_name,
+    share,
+    shown,
+)
 
 Evaluation = dict[str, Any]
 
@@ -17,27 +24,27 @@ _POLICIES = {
 }
 
 
-def eval_report(found: Evaluation) -> Group:
-    return Group(
-        plain(f"Set: {set_name(found['scenarios'], found['synthetic'])}, {label_counts(found)}"),
-        plain(f"Model: {found['model']}. Clock: none (offline; no VAD, no compute time)"),
+def eval_report(found: Evaluation) -> Document:
+    return [
+        f"Set: {set_name(found['scenarios'], found['synthetic'])}, {label_counts(found)}",
+        f"Model: {found['model']}. Clock: none (offline; no VAD, no compute time)",
         _auc(found),
         _commit_rules(found),
         _responses(found),
         _operating_points(found),
         *_precision_change(found),
-    )
+    ]
 
 
-def _auc(found: Evaluation) -> Group:
+def _auc(found: Evaluation) -> Table:
     columns = found["auc"].values()
     rows = [[name, *(shown(column[name], "{:.3f}") for column in columns)] for name in ("model", "frozen")]
     rows.append(["pauses", *(str(column["n_incomplete"]) for column in columns)])
     note = f"All {found['n_complete']} turn ends against the pauses that last longer than that."
-    return grid("AUC", ["Silence, s", *found["auc"]], rows, note)
+    return Table("AUC", ["Silence, s", *found["auc"]], rows, [note])
 
 
-def _commit_rules(found: Evaluation) -> Group:
+def _commit_rules(found: Evaluation) -> Table:
     rules = found["rules"]
     counts = next(iter(rules.values()))["counts"]
     rows = [
@@ -61,16 +68,18 @@ def _commit_rules(found: Evaluation) -> Group:
         f"Splits\nof {found['n_queried']}",
         *(f"{part}\ns" for part in ("Mean", "p50", "p90")),
     ]
-    return grid(
+    return Table(
         "Commit rules",
         headings,
         rows,
-        "FAR: pauses over 0.2 s that the model commits in, overall and by their length.",
-        "Splits add the backstop. Latency is over turn ends; a miss costs the backstop.",
+        [
+            "FAR: pauses over 0.2 s that the model commits in, overall and by their length.",
+            "Splits add the backstop. Latency is over turn ends; a miss costs the backstop.",
+        ],
     )
 
 
-def _responses(found: Evaluation) -> Group:
+def _responses(found: Evaluation) -> Table:
     rows = [
         [
             name,
@@ -82,10 +91,10 @@ def _responses(found: Evaluation) -> Group:
     ]
     pauses = f"of {found['n_queried']}"
     headings = ["", f"LLM calls\n{pauses}", f"Talk-over\n{pauses}", "Mean\ns", "p50\ns", "p90\ns"]
-    return grid(f"Response, with an LLM that takes {found['llm_latency']:g} s", headings, rows)
+    return Table(f"Response, with an LLM that takes {found['llm_latency']:g} s", headings, rows)
 
 
-def _operating_points(found: Evaluation) -> Group:
+def _operating_points(found: Evaluation) -> Table:
     bench = found["eot_bench"]
     headings = [
         "",
@@ -102,10 +111,10 @@ def _operating_points(found: Evaluation) -> Group:
     ]
     pauses = counted(bench["n_incomplete"], "pause")
     note = f"Over {pauses} of 0.2 to 5 s. Tuned on these same silences, so optimistic."
-    return grid("eot-bench's operating points", headings, rows, note)
+    return Table("eot-bench's operating points", headings, rows, [note])
 
 
-def _precision_change(found: Evaluation) -> Iterator[Group]:
+def _precision_change(found: Evaluation) -> Iterator[Table]:
     if change := found["precision_change"]:
         windows, silences = change["n_windows"], found["n_complete"] + found["n_incomplete"]
         rows = [
@@ -115,28 +124,28 @@ def _precision_change(found: Evaluation) -> Iterator[Group]:
             ["Silences decided differently"],
             *([f" {name}", f"{count}/{silences}"] for name, count in change["silences_changed"].items()),
         ]
-        yield grid("Against the model's default encoder", ["", found["model"]], rows)
+        yield Table("Against the model's default encoder", ["", found["model"]], rows)
 
 
 _TITLES = {"frozen": "Frozen classifier", "model": "Model"}
 _HEADINGS = ["", "Clips", "Accuracy", "Precision", "Recall", "F1", "FPR", "FNR"]
 
 
-def clips_report(found: dict[str, Any]) -> Group:
-    return Group(
-        plain(f"Clips: {found['clips']}, {found['n_clips']} of them"),
-        plain(f"Model: {found['model']}"),
+def clips_report(found: dict[str, Any]) -> Document:
+    return [
+        f"Clips: {found['clips']}, {found['n_clips']} of them",
+        f"Model: {found['model']}",
         *(_classifier(_TITLES[name], report) for name, report in found["classifiers"].items()),
-        plain("Complete is the positive class. FPR and FNR are shares of all clips.", "dim"),
-    )
+        Line("Complete is the positive class. FPR and FNR are shares of all clips.", "note"),
+    ]
 
 
-def _classifier(title: str, report: dict[str, Any]) -> Group:
+def _classifier(title: str, report: dict[str, Any]) -> Table:
     rows = [_row("all", report)]
     for field in ("language", "source"):
         rows += [[f"by {field}"], *(_row(f" {name}", each) for name, each in report[f"by_{field}"].items())]
     took = "Inference: {mean:.1f} ms a clip on one thread; median {p50:.1f}.".format(**report["inference_ms"])
-    return grid(title, _HEADINGS, rows, took)
+    return Table(title, _HEADINGS, rows, [took])
 
 
 def _row(name: str, figures: dict[str, Any]) -> list[str]:

@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Group
-
 from analyzers.rules import Rule
 from harness.comparing.differences import JITTER_S
 from harness.reports.runs import rate_cell
-from harness.reports.tables import grid, label_counts, plain, set_name, share, shown
+from harness.reports.tables import (
+    Document,
+    Table,
+    label_counts,
+    set_name,
+    share,
+    shown,
+)
 from harness.training.calibration import LEAST_SLOPE
 
 Fit = dict[str, Any]
@@ -23,7 +28,7 @@ _TIMES = {
 }
 
 
-def fit_report(fit: Fit) -> Group:
+def fit_report(fit: Fit) -> Document:
     generations = fit["max_generations"]
     lines = [
         f"Set: {set_name(fit['scenarios'], fit['synthetic'])}, {label_counts(fit)}",
@@ -31,7 +36,7 @@ def fit_report(fit: Fit) -> Group:
         f"Budget: splits in {fit['max_split'] * 100:g}% of pauses"
         + ("" if generations is None else f", LLM calls in {generations * 100:g}%"),
     ]
-    return Group(*map(plain, lines), _rule(fit), _held_out(fit), "", *map(plain, findings(fit)))
+    return [*lines, _rule(fit), _held_out(fit), "", *findings(fit)]
 
 
 def pipecat_lines(fit: Fit) -> str:
@@ -89,17 +94,17 @@ def _change(figure: dict[str, Any], form: str) -> str:
     return value if figure["low"] is None else f"{value} ({low} to {high})"
 
 
-def _rule(fit: Fit) -> Group:
+def _rule(fit: Fit) -> Table:
     rule = Rule(**fit["rules"]["fitted"])
     rows = [
         [f"{point:g} s", *(shown(value if value <= 1 else None) for value in thresholds)]
         for point, thresholds in rule.thresholds.items()
     ]
     backstop = [f"{rule.backstop_s:g} s", "always", "-"]
-    return grid("Fitted rule", ["Silence", "Commit at", "Eager at"], [*rows, backstop])
+    return Table("Fitted rule", ["Silence", "Commit at", "Eager at"], [*rows, backstop])
 
 
-def _held_out(fit: Fit) -> Group:
+def _held_out(fit: Fit) -> Table:
     on, columns = fit["held_out_on"], [*fit["held_out"].values(), fit["in_sample"]]
     title = (
         f"Held out: {on['folds']}-fold cross-validation over {on['groups']} conversations"
@@ -108,17 +113,17 @@ def _held_out(fit: Fit) -> Group:
     )
     rows = []
     for label, name in _RATES.items():
-        rates, intervals = zip(*(rate_cell(each, name) for each in columns), strict=True)
-        rows += [[label, *rates], ["", *intervals]]
+        cells = [rate_cell(each, name) for each in columns]
+        rows += [[label, *map(str, cells)], ["", *(cell.range for cell in cells)]]
     rows += [
         [label, *(shown(each[name][part]) for each in columns)] for label, (name, part) in _TIMES.items()
     ]
     headings = ["", "stock", "best\ntimer", "best single\nquery", "fitted\nrule", "fitted,\nin sample"]
     note = "The replay as predicted with free compute. Ranges are 95% intervals."
-    return grid(title, headings, rows, note)
+    return Table(title, headings, rows, [note])
 
 
-def train_report(trained: dict[str, Any]) -> Group:
+def train_report(trained: dict[str, Any]) -> Document:
     about = trained["about"]
     sets = [
         [
@@ -135,19 +140,19 @@ def train_report(trained: dict[str, Any]) -> Group:
         ["Frozen classifier", shown(about["dev_auc_frozen"], "{:.3f}")],
     ]
     rules = [[name, *map(shown, values)] for name, values in trained["commit"].items()]
-    return Group(
-        grid("Trained on", ["Set", "Turn ends", "Pauses", "Windows", "Share"], sets),
-        grid(
+    return [
+        Table("Trained on", ["Set", "Turn ends", "Pauses", "Windows", "Share"], sets),
+        Table(
             f"On {_named(about['dev'])}",
             ["", "Mean AUC at 0.2 and 1.2 s"],
             aucs,
-            "The epoch was chosen here. Run `replay eval` on another set for a fair figure.",
+            ["The epoch was chosen here. Run `replay eval` on another set for a fair figure."],
         ),
-        grid("Commit thresholds", ["Rule", "0.2 s", "0.5 s", "1.2 s"], rules, about["tables"]),
-    )
+        Table("Commit thresholds", ["Rule", "0.2 s", "0.5 s", "1.2 s"], rules, [about["tables"]]),
+    ]
 
 
-def export_report(exported: dict[str, Any]) -> Group:
+def export_report(exported: dict[str, Any]) -> Document:
     rows = [[name.title(), shown(exported[name], "{:.4f}")] for name in ("slope", "intercept")]
     if fitted := exported["calibration"]:
         rows += [
@@ -161,7 +166,7 @@ def export_report(exported: dict[str, Any]) -> Group:
         notes = ["The authors' own calibration. Give --scenarios to fit another."]
     if exported["slope"] <= LEAST_SLOPE:
         notes.append("The model does no better than chance on this set, so the file scores all audio alike.")
-    return grid(f"Calibration of {exported['model']}", ["", "Value"], rows, *notes)
+    return [Table(f"Calibration of {exported['model']}", ["", "Value"], rows, notes)]
 
 
 def _named(described: dict[str, Any]) -> str:

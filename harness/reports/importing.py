@@ -2,19 +2,22 @@
 
 from typing import Any
 
-from rich.console import Group
-
-from harness.reports.tables import counted, grid
+from harness.reports.tables import (
+    Document,
+    Table,
+    counted,
+)
 from scenarios.labelling.outcome import REASONS
 
 
-def import_summary(imported: dict[str, Any]) -> Group:
+def import_summary(imported: dict[str, Any]) -> Document:
     kept = [("Kept: turn ends", imported["n_complete"]), ("Kept: pauses", imported["n_incomplete"])]
     left_out = [(f"Left out: {REASONS[key]} ({key})", count) for key, count in imported["left_out"].items()]
     unit = "turn" if imported["source"] == "parquet" else "conversation"
-    return grid(
+    table = Table(
         f"Silences in {counted(imported['conversations'], unit)}",
         ("", "Count"),
-        ((name, str(count)) for name, count in kept + left_out),
-        *(f"{note}." for note in imported["notes"]),
+        [(name, str(count)) for name, count in kept + left_out],
+        [f"{note}." for note in imported["notes"]],
     )
+    return [table]

@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 
-from rich.console import Group
-
-from harness.reports.runs import DASH, Row, comparison_table
-from harness.reports.tables import counted
+from harness.reports.runs import Row, describe_runs, side_by_side
+from harness.reports.tables import (
+    DASH,
+    Cell,
+    Document,
+    Line,
+    counted,
+)
 from harness.store.summary import Summary, figure_at
 
 
 def _row(label: str, path: str, digits: int = 2, scale: float = 1, optional: bool = False) -> Row:
-    def cell(run: Summary) -> tuple[str, str]:
+    def cell(run: Summary) -> Cell:
         value, spread = figure_at(run, path), figure_at(run, f"spread.{path}") if run["repeats"] > 1 else None
         shown = [
             f"{each * scale:.{digits}f}" for each in ([value, *(spread or ())] if value is not None else ())
         ]
-        return (shown[0], "-".join(shown[1:])) if shown else (DASH, "")
+        return Cell(shown[0], range="-".join(shown[1:])) if shown else Cell(DASH)
 
     return Row(label, cell, optional)
 
@@ -61,7 +65,7 @@ _SECTIONS = {
 }
 
 
-def profile_table(runs: Sequence[Summary], width: int) -> Group:
+def profile_table(runs: Sequence[Summary], width: int) -> Document:
     first, machine = runs[0], runs[0]["machine"]
     quota = f", quota {machine['cpu_quota']:g}" if machine["cpu_quota"] else ""
     steal = "" if machine["steal"] is None else f", steal {machine['steal']:.1%}"
@@ -75,4 +79,4 @@ def profile_table(runs: Sequence[Summary], width: int) -> Group:
     )
     if not any(run["decisions"] for run in runs):
         notes += "\nNo decision was timed. If the calls ended before their first silence, raise --seconds."
-    return comparison_table(runs, width, _SECTIONS, notes)
+    return [*describe_runs(runs), *side_by_side(runs, _SECTIONS, width), Line(notes, "note")]

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from rich.console import Group
-from rich.constrain import Constrain
-
-from harness.reports.tables import grid, plain, shown
+from harness.reports.tables import (
+    Document,
+    Table,
+    shown,
+)
 from harness.store.summary import Summary, figure_at
 
 _SOURCE = "the authors of OpenHRI/smart-turn-streaming: 160 AMI test silences, Pipecat 1.14, Apple M4"
@@ -34,10 +35,10 @@ def with_authors_figures(runs: Sequence[Summary]) -> list[Summary]:
     return [run | {"authors": _authors(run) if run["name"] in _AUTHORS else None} for run in runs]
 
 
-def published_table(runs: Sequence[Summary], width: int) -> Constrain:
+def published_table(runs: Sequence[Summary]) -> Document:
     compared = [run for run in with_authors_figures(runs) if run["authors"]]
-    grids = [
-        grid(
+    tables = [
+        Table(
             run["name"],
             ("", "Ours", "Our 95% interval", "Authors'", "Inside"),
             [_row(run, path) for path in _FIGURES],
@@ -49,7 +50,7 @@ def published_table(runs: Sequence[Summary], width: int) -> Constrain:
         notes.append("Not like for like: the authors replayed 80 turn ends and 80 pauses.")
     if any("unpinned" in (run["model"] or "") for run in compared):
         notes.append("Not like for like: the model's files are not the published ones.")
-    return Constrain(Group(*grids, "", *map(plain, notes)), width)
+    return [*tables, "", *notes]
 
 
 def _authors(run: Summary) -> Summary:

@@ -4,17 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rich import box
 from rich.cells import cell_len
-from rich.console import Group
-from rich.table import Table
-from rich.text import Text
 
-from harness.reports.tables import label_counts, plain, set_name, share, shown
+from harness.reports.tables import (
+    DASH,
+    Cell,
+    Document,
+    Line,
+    Table,
+    label_counts,
+    set_name,
+    share,
+    shown,
+)
 from harness.running.replay import LATE_MS
 from harness.store.summary import Summary, figure_at
 
-DASH = "-"
 _LABEL_WIDTH = 18
 
 
@@ -23,19 +28,18 @@ class Row:
     """A row's label, and a run's figure with the interval to show under or beside it."""
 
     label: str
-    cell: Callable[[Summary], tuple[str, str]]
+    cell: Callable[[Summary], Cell]
     # Left out when no run has anything to report.
     optional: bool = False
     # Left out unless a run used the agent pipeline.
     for_agents: bool = False
 
 
-def rate_cell(run: Summary, name: str) -> tuple[str, str]:
-    """A rate with its count, and its interval."""
+def rate_cell(run: Summary, name: str) -> Cell:
     if run[name] is None:
-        return DASH, ""
+        return Cell(DASH)
     (count, total), (low, high) = run["counts"][name], run["intervals"][name]
-    return f"{run[name]:.0%} {count}/{total}", f"{low * 100:.0f}-{high:.0%}"
+    return Cell(f"{run[name]:.0%}", f"{count}/{total}", f"{low * 100:.0f}-{high:.0%}")
 
 
 def _rate(label: str, name: str) -> Row:
@@ -43,15 +47,15 @@ def _rate(label: str, name: str) -> Row:
 
 
 def _number(label: str, path: str, form: str = "{:.2f}", optional: bool = False) -> Row:
-    def cell(run: Summary) -> tuple[str, str]:
+    def cell(run: Summary) -> Cell:
         value, interval = figure_at(run, path), figure_at(run, f"intervals.{path}")
-        return shown(value, form), "-".join(f"{max(0, end):.2f}" for end in interval or ())
+        return Cell(shown(value, form), range="-".join(f"{max(0, end):.2f}" for end in interval or ()))
 
     return Row(label, cell, optional)
 
 
 def _count(label: str, *paths: str) -> Row:
-    return Row(label, lambda run: (str(sum(figure_at(run, path) or 0 for path in paths)), ""), optional=True)
+    return Row(label, lambda run: Cell(str(sum(figure_at(run, path) or 0 for path in paths))), optional=True)
 
 
 def _observed(label: str, path: str, form: str = "{:.2f}") -> Row:
@@ -94,23 +98,16 @@ SECTIONS: dict[str, list[Row]] = {
 }
 
 
-def comparison_table(
-    runs: Sequence[Summary],
-    width: int,
-    sections: dict[str, list[Row]] = SECTIONS,
-    note: str = "Ranges are 95% intervals.",
-) -> Group:
-    """Runs that don't fit the width side by side continue in a further table."""
-    rows = {title: [row for row in section if is_shown(row, runs)] for title, section in sections.items()}
+def side_by_side(runs: Sequence[Summary], sections: dict[str, list[Row]], width: float) -> list[Table]:
+    """A column for each run. Those that don't fit the width continue in a further table."""
+    rows = {title: [row for row in section if _is_shown(row, runs)] for title, section in sections.items()}
     cells = [row.cell(run) for section in rows.values() for row in section for run in runs]
-    stacked = max(len(part) for cell in cells for part in cell)
-    stacked = max(stacked, min(12, max(cell_len(part) for run in runs for part in _heading(run).split())))
-    beside = max(len(figure) + len(interval) + 1 for figure, interval in cells)
+    heading = min(12, max(cell_len(part) for run in runs for part in _heading(run).split()))
+    stacked = max(heading, *(max(len(str(cell)), len(cell.range)) for cell in cells))
     room = width - _LABEL_WIDTH
-    one_line = len(runs) * (beside + 2) <= room
-    at_once = len(runs) if one_line else max(1, room // (stacked + 1))
-    tables = [_table(runs[first : first + at_once], rows, one_line) for first in range(0, len(runs), at_once)]
-    return Group(*map(plain, describe_runs(runs)), *tables, plain(note, "dim"))
+    narrow = len(runs) * (max(len(f"{cell} {cell.range}") for cell in cells) + 2) > room
+    at_once = max(1, int(room // (stacked + 1))) if narrow else len(runs)
+    return [_table(runs[first : first + at_once], rows, narrow) for first in range(0, len(runs), at_once)]
 
 
 def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
@@ -164,31 +161,22 @@ def _who_has(runs: Sequence[Summary], value_of: Callable[[Summary], str | None])
     return "; ".join(f"{value} for {', '.join(users)}" for value, users in names.items())
 
 
-def is_shown(row: Row, runs: Sequence[Summary]) -> bool:
+def _is_shown(row: Row, runs: Sequence[Summary]) -> bool:
     if row.for_agents:
         return any(map(_is_agent, runs))
-    return not row.optional or any(row.cell(run)[0] not in (DASH, "0") for run in runs)
+    return not row.optional or any(row.cell(run).figure not in (DASH, "0") for run in runs)
 
 
 def _heading(run: Summary) -> str:
     return run["name"].replace("+", "+\n").replace(" ", "\n").replace(":continuous", "\n:continuous")
 
 
-def _table(runs: Sequence[Summary], rows: dict[str, list[Row]], one_line: bool) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, int(one_line)), pad_edge=False, show_edge=False)
-    table.add_column(width=_LABEL_WIDTH, no_wrap=True)
-    for run in runs:
-        table.add_column(plain(_heading(run)), justify="right", overflow="fold")
-    for title, section in rows.items():
-        if section:
-            table.add_row(Text(title, "bold"))
-        for row in section:
-            table.add_row(f" {row.label}", *(_cell(*row.cell(run), one_line) for run in runs))
-    return table
-
-
-def _cell(figure: str, interval: str, one_line: bool) -> Text:
-    return Text.assemble(figure, ((" " if one_line else "\n") + interval if interval else "", "dim"))
+def _table(runs: Sequence[Summary], sections: dict[str, list[Row]], narrow: bool) -> Table:
+    rows: list[list[str | Cell]] = []
+    for title, section in sections.items():
+        rows += [[title]] if section else []
+        rows += [[f" {row.label}", *(row.cell(run) for run in runs)] for row in section]
+    return Table("", [" " * _LABEL_WIDTH, *map(_heading, runs)], rows, narrow=narrow)
 
 
 _MARK = "*"
@@ -203,12 +191,12 @@ _COLUMNS = {
 }
 
 
-def runs_table(runs: Sequence[Summary], width: int) -> Group:
+def runs_table(runs: Sequence[Summary], width: int) -> Document:
     """A column for each run while they fit, and beyond that a row each. The runs have `best_trade_off`."""
-    side_by_side = comparison_table(runs, width)
-    if sum(isinstance(part, Table) for part in side_by_side.renderables) > 1:
-        return _row_each(runs)
-    return Group(side_by_side, *map(plain, _best_in_words(runs)))
+    table, *more = side_by_side(runs, SECTIONS, width)
+    if more:
+        return [*describe_runs(runs), _row_each(runs)]
+    return [*describe_runs(runs), table, Line("Ranges are 95% intervals.", "note"), *_best_in_words(runs)]
 
 
 def _by_condition(runs: Sequence[Summary]) -> dict[str, list[Summary]]:
@@ -226,36 +214,33 @@ def _best_in_words(runs: Sequence[Summary]) -> Iterator[str]:
             yield f"Best trade-offs of splits against mean response{where}: {', '.join(best)}"
 
 
-def _row_each(runs: Sequence[Summary]) -> Group:
+def _row_each(runs: Sequence[Summary]) -> Table:
     columns = {
         heading: path
         for heading, path in _COLUMNS.items()
         if any(figure_at(run, path) is not None for run in runs)
     }
-    table = Table(box=box.SIMPLE_HEAD, padding=0, pad_edge=False, show_edge=False)
-    table.add_column(no_wrap=True, min_width=1)
-    table.add_column(overflow="fold")
-    for heading in columns:
-        table.add_column(heading, justify="right", no_wrap=True, min_width=6)
+    rows = []
     conditions = _by_condition(runs)
     for condition, rivals in conditions.items():
         if len(conditions) > 1:
-            table.add_row("", plain(condition, "bold"))
+            rows.append(["", condition])
         for run in rivals:
             name = " ".join(word for word in run["name"].split(" ") if word != condition) or run["name"]
             mark = _MARK if run["best_trade_off"] else ""
-            table.add_row(mark, plain(name), *(_figure_cell(run, path) for path in columns.values()))
+            rows.append([mark, name, *(_figure_cell(run, path) for path in columns.values())])
     within = " in its condition" if len(conditions) > 1 else ""
     note = (
         f"{_MARK} A best trade-off: no other{within} is as good on both splits and mean response, and better "
         "on one. Responses are in seconds; --json has every figure and its interval."
     )
-    return Group(*map(plain, describe_runs(runs)), table, plain(note, "dim"))
+    headings = [" ", "", *("\n".join(part.rjust(6) for part in each.split()) for each in columns)]
+    return Table("", headings, rows, [note], word_columns=(0, 1), narrow=True)
 
 
-def _figure_cell(run: Summary, path: str) -> Text:
+def _figure_cell(run: Summary, path: str) -> str:
     value = figure_at(run, path)
-    return Text(shown(value) if path.startswith("response_s") else share(value))
+    return shown(value) if path.startswith("response_s") else share(value)
 
 
 def timing_warnings(run: Summary) -> Iterator[str]:

@@ -4,11 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from rich import box
-from rich.console import Group, RenderableType
-from rich.table import Column, Table
-from rich.text import Text
-
 from harness.base.events import PEAK_STEP_S, Event
 from harness.errors import BadInput
 from harness.reports.explain import (
@@ -23,7 +18,12 @@ from harness.reports.explain import (
     result_of,
 )
 from harness.reports.runs import describe_runs
-from harness.reports.tables import plain, shown
+from harness.reports.tables import (
+    Document,
+    Line,
+    Table,
+    shown,
+)
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run
 from harness.store.summary import summarise
@@ -31,45 +31,42 @@ from harness.store.summary import summarise
 _TEXT_TAIL = 60
 
 
-def run_heading(run: Run) -> Group:
-    return Group(plain(run.name, "bold"), *map(plain, describe_runs([summarise(run)])))
+def _heading(run: Run) -> Document:
+    return [Line(run.name, "title"), *describe_runs([summarise(run)])]
 
 
-def worst_silences(run: Run, count: int) -> Group:
+def worst_silences(run: Run, count: int) -> Document:
     """Up to `count` of each label. A pause that did no harm is never among the worst."""
     ranked = sorted(run.outcomes, key=lambda each: (harm(each), each.gap_s or 0), reverse=True)
     pauses = [outcome for outcome in ranked if not outcome.is_turn_end and harm(outcome)]
     ends = [outcome for outcome in ranked if outcome.is_turn_end]
-    return Group(
-        run_heading(run),
+    return [
+        *_heading(run),
         *_listing("Pauses with a talk-over, a split or a wasted LLM call", pauses, count),
         *_listing("Slowest turn ends", ends, count),
         "",
-        plain("Times are seconds from the end of speech. To draw one: replay show RUN ID", "dim"),
-    )
+        Line("Times are seconds from the end of speech. To draw one: replay show RUN ID", "note"),
+    ]
 
 
-def _listing(title: str, outcomes: Sequence[Outcome], count: int) -> list[RenderableType]:
+def _listing(title: str, outcomes: Sequence[Outcome], count: int) -> Document:
     if not outcomes:
-        return ["", plain(f"{title}: none", "bold")]
+        return ["", Line(f"{title}: none", "title")]
     times = {"Commit": "commit_s", "Reply": "response_s"}
     if not outcomes[0].is_turn_end:
         times = {"Gap": "gap_s"} | times
-    listed = outcomes[:count]
-    table = Table(
-        Column("ID", overflow="fold", min_width=min(40, max(len(outcome.id) for outcome in listed))),
-        Column("Result", no_wrap=True),
-        *(Column(heading, justify="right", no_wrap=True) for heading in times),
-        Column("Last words", overflow="fold"),
-        box=box.SIMPLE_HEAD,
-        padding=(0, 0, 0, 1),
-        pad_edge=False,
-        show_edge=False,
-    )
-    for outcome in listed:
-        figures = (shown(getattr(outcome, name)) for name in times.values())
-        table.add_row(plain(outcome.id), result_of(outcome), *figures, plain(_last_words(outcome.text)))
-    return ["", plain(f"{title}: {len(listed)} of {len(outcomes)}", "bold"), table]
+    rows = [
+        [
+            each.id,
+            result_of(each),
+            *(shown(getattr(each, name)) for name in times.values()),
+            _last_words(each.text),
+        ]
+        for each in outcomes[:count]
+    ]
+    headings = ["ID", "Result", *times, "Last words"]
+    title = f"{title}: {len(rows)} of {len(outcomes)}"
+    return [Table(title, headings, rows, word_columns=(0, 1, len(headings) - 1))]
 
 
 def _last_words(text: str) -> str:
@@ -96,24 +93,24 @@ _PHRASES = {
 }
 
 
-def silence_timeline(run: Run, silence_id: str, width: int) -> Group:
+def silence_timeline(run: Run, silence_id: str, width: int) -> Document:
     outcome = _find(run, silence_id)
     log = next(log for log in run.logs() if log[0]["index"] == outcome.index)
     timeline = build_timeline(log)
-    return Group(
-        run_heading(run),
+    return [
+        *_heading(run),
         "",
-        plain(f"{outcome.id}: {kind_of(outcome)}, at {outcome.t:.2f} s; {result_of(outcome)}", "bold"),
-        *([plain(f'"{outcome.text}"', "italic")] if outcome.text else []),
+        Line(f"{outcome.id}: {kind_of(outcome)}, at {outcome.t:.2f} s; {result_of(outcome)}", "title"),
+        *([f'"{outcome.text}"'] if outcome.text else []),
         "",
         *_lanes(timeline, outcome, max(20, width - _LABEL_WIDTH)),
-        plain(_KEY, "dim"),
+        Line(_KEY, "note"),
         "",
         _event_list(timeline, outcome),
         "",
-        plain(explain(outcome, log)),
-        plain(describe_vad_offset(outcome)),
-    )
+        explain(outcome, log),
+        describe_vad_offset(outcome),
+    ]
 
 
 def _find(run: Run, silence_id: str) -> Outcome:
@@ -125,18 +122,18 @@ def _find(run: Run, silence_id: str) -> Outcome:
     raise BadInput(f"{run.folder} has no silence {silence_id!r}; {hint} silences.csv lists them all")
 
 
-def _lanes(timeline: Timeline, outcome: Outcome, width: int) -> Iterator[Text]:
+def _lanes(timeline: Timeline, outcome: Outcome, width: int) -> Iterator[Line]:
     step = (timeline.end - timeline.start) / (width - 1)
 
     def column(at: float) -> int:
         return min(width - 1, max(0, round((at - timeline.start) / step)))
 
-    def lane(name: str, style: str, marks: Iterable[tuple[float, str]]) -> Text:
+    def lane(name: str, colour: str, marks: Iterable[tuple[float, str]]) -> Line:
         cells = [" "] * width
         cells[column(0)] = "│"
         for at, mark in marks:
             cells[column(at) : column(at) + len(mark)] = mark
-        return Text.assemble(name.ljust(_LABEL_WIDTH), ("".join(cells[:width]).rstrip(), style), no_wrap=True)
+        return Line(name.ljust(_LABEL_WIDTH) + "".join(cells[:width]).rstrip(), "code", colour)
 
     def filled(spans: Iterable[Span], mark: str) -> list[tuple[float, str]]:
         return [(begin, mark * (column(end) - column(begin) + 1)) for begin, end in spans]
@@ -164,15 +161,12 @@ def _lanes(timeline: Timeline, outcome: Outcome, width: int) -> Iterator[Text]:
 
 
 def _event_list(timeline: Timeline, outcome: Outcome) -> Table:
-    rows = [(0.0, "label: speech ends", "bold")]
+    rows = [(0.0, "label: speech ends")]
     if not outcome.is_turn_end:
-        rows.append((outcome.gap_s or 0, "label: the user resumes", "bold"))
-    rows += [(event["at"], words, "") for event in timeline.events if (words := _in_words(event))]
-    table = Table.grid(padding=(0, 2))
-    table.add_column(justify="right")
-    for at, words, style in sorted(rows, key=lambda row: row[0]):
-        table.add_row(f"{at:+.2f}", words, style=style)
-    return table
+        rows.append((outcome.gap_s or 0, "label: the user resumes"))
+    rows += [(event["at"], words) for event in timeline.events if (words := _in_words(event))]
+    rows.sort(key=lambda row: row[0])
+    return Table("", ["", ""], [[f"{at:+.2f}", words] for at, words in rows], word_columns=(1,))
 
 
 def _in_words(event: Event) -> str | None:

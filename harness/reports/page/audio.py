@@ -5,9 +5,11 @@ import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice, product
+from typing import TypedDict
 
 import numpy as np
 import soundfile
+from numpy.typing import NDArray
 
 from harness.base.progress import Progress
 from harness.errors import BadInput
@@ -24,6 +26,13 @@ _COMPRESSION = 0.89
 
 # A condition, the seconds of audio after the end of speech, and the frame length.
 Hearing = tuple[str, float, float]
+
+
+class Clip(TypedDict):
+    """What the page's player takes. `start` is in seconds from the end of speech."""
+
+    start: float
+    url: str
 
 
 def hearing_of(run: Run) -> Hearing:
@@ -57,18 +66,18 @@ def choose_recordings(
 
 def encode_clips(
     silences: Sequence[Silence], hearings: Sequence[Hearing], progress: Progress
-) -> dict[str, list[dict]]:
+) -> dict[str, list[Clip]]:
     """For as many of the first silences as `MAX_CLIPS` allows, a clip for each hearing."""
     chosen = list(islice(product(silences, hearings), MAX_CLIPS // len(hearings) * len(hearings)))
     advance = progress("Encoding audio", len(chosen))
-    clips: dict[str, list[dict]] = {}
+    clips: dict[str, list[Clip]] = {}
     for silence, hearing in chosen:
         clips.setdefault(silence.id, []).append(_clip(silence, *hearing))
         advance()
     return clips
 
 
-def _clip(silence: Silence, condition_name: str, after_s: float, frame_ms: float) -> dict:
+def _clip(silence: Silence, condition_name: str, after_s: float, frame_ms: float) -> Clip:
     # A stall delays frames and loses none, so it leaves the sound as it was.
     condition = replace(parse_condition(condition_name), stall=None)
     window = condition.window(silence, after_s)
@@ -77,16 +86,10 @@ def _clip(silence: Silence, condition_name: str, after_s: float, frame_ms: float
         end = round(due * window.sample_rate)
         heard[end - len(frame) // 2 : end] = np.frombuffer(frame, np.int16)
     first = max(0, window.offset - round(LEAD_IN_S * window.sample_rate))
+    return mp3_clip(heard[first:], window.sample_rate, (first - window.offset) / window.sample_rate)
+
+
+def mp3_clip(samples: NDArray[np.int16], rate: int, start: float) -> Clip:
     mp3 = io.BytesIO()
-    soundfile.write(
-        mp3,
-        heard[first:],
-        window.sample_rate,
-        format="MP3",
-        compression_level=_COMPRESSION,
-        bitrate_mode="AVERAGE",
-    )
-    return {
-        "start": (first - window.offset) / window.sample_rate,
-        "url": f"data:audio/mpeg;base64,{base64.b64encode(mp3.getvalue()).decode()}",
-    }
+    soundfile.write(mp3, samples, rate, format="MP3", compression_level=_COMPRESSION, bitrate_mode="AVERAGE")
+    return {"start": start, "url": f"data:audio/mpeg;base64,{base64.b64encode(mp3.getvalue()).decode()}"}

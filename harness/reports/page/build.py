@@ -3,12 +3,11 @@
 import base64
 import gzip
 import json
+import math
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from harness.base.events import PEAK_STEP_S, Event
@@ -17,11 +16,12 @@ from harness.base.progress import Progress, no_progress
 from harness.comparing.differences import differences
 from harness.errors import BadInput
 from harness.reports.page import charts
+from harness.reports.page.assets import render
 from harness.reports.page.audio import MAX_CLIPS, encode_clips, hearing_of
 from harness.reports.page.silences import contrasts, describe_silence, worst_first, worth_hearing
 from harness.reports.page.timer_curve import TimerPoint, timer_curve
 from harness.reports.page.verdict import Challenger, extremes, has_both_labels, headline, strongest
-from harness.reports.runs import SECTIONS, describe_runs, is_shown, timing_warnings
+from harness.reports.runs import SECTIONS, describe_runs, side_by_side, timing_warnings
 from harness.store.read import Run
 from harness.store.summary import Summary, summarise
 from scenarios.silence import Silence
@@ -58,12 +58,9 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
     clips = encode_clips([recordings[id] for id in ids], hearings, progress) if recordings else {}
     figures = _figures(runs, summaries, logs, timers)
 
-    assets = PackageLoader("harness.reports.page", "assets")
-    environment = Environment(loader=assets, autoescape=True, undefined=StrictUndefined)
-    return environment.get_template("page.html").render(
-        version=version("turn-replay"),
+    return render(
+        "page.html",
         plotly=get_plotlyjs(),
-        asset=lambda name: assets.get_source(environment, name)[0],
         colour_of=charts.colour_of,
         runs=summaries,
         headline=headline(summaries[0], challengers),
@@ -74,7 +71,7 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
         timers=timers,
         strongest=strongest(challengers),
         describe_analyzer=describe_analyzer,
-        rows={title: [row for row in rows if is_shown(row, summaries)] for title, rows in SECTIONS.items()},
+        table=side_by_side(summaries, SECTIONS, math.inf)[0],
         costs=_COSTS,
         machines=dict.fromkeys(run.record.machine["cpu"] for run in runs),
         figures=figures,
