@@ -1,16 +1,69 @@
-"""What a user can ask of each command. The command line and the Python API share these."""
+"""What a user can ask of each command. The command line and the Python API share these.
+
+A field is a flag, and its line under `Attributes` is its help. `--help` loads this, so keep imports light.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from harness.base.checks import parse_number
+from harness.base.checks import Range
 from harness.errors import BadInput
+
+LLM_LATENCY_S = 0.8
+LLM_LATENCY = Range(0, 30)
+BACKSTOP = Range(0.1, 20)
+# Elsewhere the default is a test set, which nothing may be fitted on.
+DEFAULT_SET = "bundled-dev"
+
+Jobs = Annotated[int | None, Range(1, 256)]
+Limit = Annotated[int | None, Range(1, 10_000_000)]
+Precision = Literal["int8", "fp32"] | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions:
+class Options:
+    """Refuses a value outside its field's `Range` or `Literal`, before any work starts."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            values = getattr(self, field.name)
+            values = values if isinstance(values, list | tuple) else (values,)
+            if field.default == ():
+                # From Python, one value stands for a list of one.
+                object.__setattr__(self, field.name, tuple(values))
+            for value in values:
+                _check(flag_of(field.name), value, field.type)
+
+
+def flag_of(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
+
+
+def _check(flag: str, value: Any, kind: object) -> None:
+    if isinstance(kind, Range):
+        kind.check(flag, value)
+    elif get_origin(kind) is not Literal:
+        for part in get_args(kind):
+            _check(flag, value, part)
+    elif value not in (None, *get_args(kind)):
+        raise BadInput(f"{flag} is {' or '.join(get_args(kind))}, not {value!r}")
+
+
+def parse_share(flag: str, value: str | float) -> float:
+    """`10%` or `0.1`. A bare 1 or more could be meant either way, so it is refused."""
+    text = str(value).strip()
+    share = Range(0, 100).parse(flag, text.removesuffix("%"))
+    if text.endswith("%"):
+        return round(share / 100, 9)
+    if share >= 1:
+        raise BadInput(f"{flag} {text} is ambiguous; write {text}% or {share / 100:g}")
+    return share
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(Options):
     """Which silences, and which model scores them.
 
     Attributes:
@@ -22,13 +75,13 @@ class DataOptions:
 
     scenarios: str | Path | None = None
     model: str | Path | None = None
-    precision: Literal["int8", "fp32"] | None = None
-    limit: int | None = None
+    precision: Precision = None
+    limit: Limit = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnalyzerOptions(DataOptions):
-    """Which analyzers, and how they hear. Several values of a setting make a grid.
+class ChoiceOptions(DataOptions):
+    """Which analyzers.
 
     Attributes:
         analyzer: stock, timer:SECONDS, far5, far10, far15, one_shot, far15+far15_gen30, stock-fp32, grace,
@@ -38,6 +91,20 @@ class AnalyzerOptions(DataOptions):
         baseline: The analyzer to compare with, or none.
         cadence: Run the encoder only at decisions, or continuously as published.
         backstop: Seconds of silence that end a turn whatever the model says. Default: the analyzer's own.
+    """
+
+    analyzer: Sequence[str] = ()
+    eager: str | None = None
+    baseline: str = "stock"
+    cadence: Literal["decisions", "continuous"] = "decisions"
+    backstop: Annotated[float | None, BACKSTOP] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineOptions(Options):
+    """What the bot hears, and its services. Several values of a setting make a grid.
+
+    Attributes:
         condition: clean, phone, noise:SNR, babble:SNR, gain:DB, as-recorded, drop:PERCENT, stall:SECONDS or
             dropout:SECONDS; join them with +. Repeatable.
         vad_confidence: The VAD's confidence threshold. Default 0.7. Repeatable.
@@ -54,29 +121,22 @@ class AnalyzerOptions(DataOptions):
         voice_latency: Seconds that the voice adds once a reply is released. Default 0.
     """
 
-    analyzer: Sequence[str] = ()
-    eager: str | None = None
-    baseline: str = "stock"
-    cadence: Literal["decisions", "continuous"] = "decisions"
-    backstop: float | None = None
     condition: Sequence[str] = ()
-    vad_confidence: Sequence[float] = ()
-    vad_start_secs: Sequence[float] = ()
-    vad_stop_secs: Sequence[float] = ()
-    vad_min_volume: Sequence[float] = ()
-    frame_ms: float = 20
-    llm_latency: float | str = 0.8
+    vad_confidence: Annotated[Sequence[float], Range(0, 1)] = ()
+    vad_start_secs: Annotated[Sequence[float], Range(0.032, 3)] = ()
+    vad_stop_secs: Annotated[Sequence[float], Range(0.032, 3)] = ()
+    vad_min_volume: Annotated[Sequence[float], Range(0, 1)] = ()
+    frame_ms: Annotated[float, Range(2, 500)] = 20
+    llm_latency: float | str = LLM_LATENCY_S
     pipeline: Literal["turns", "agent"] | None = None
     stt_latency: Sequence[float | str] = ()
-    transcript_change: float | None = None
+    transcript_change: Annotated[float | None, Range(0, 1)] = None
     voice_latency: float | str | None = None
 
-    def __post_init__(self) -> None:
-        # From Python, one value stands for a list of one.
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if field.default == () and not isinstance(value, list | tuple):
-                object.__setattr__(self, field.name, (value,))
+
+@dataclass(frozen=True, kw_only=True)
+class AnalyzerOptions(PipelineOptions, ChoiceOptions):
+    """Everything that makes a grid of configurations."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,9 +154,9 @@ class ReplayOptions(AnalyzerOptions):
     """
 
     clock: Literal["fast", "real"] | None = None
-    paced: int = 2
-    cpu_scale: float = 1.0
-    jobs: int | None = None
+    paced: Annotated[int, Range(0, 1000)] = 2
+    cpu_scale: Annotated[float, Range(0, 100)] = 1.0
+    jobs: Jobs = None
     cluster: str | None = None
     out: str | Path = Path("results")
 
@@ -113,8 +173,8 @@ class EvalOptions(DataOptions):
     """
 
     analyzer: Sequence[str] = ()
-    llm_latency: float = 0.8
-    jobs: int | None = None
+    llm_latency: Annotated[float, LLM_LATENCY] = LLM_LATENCY_S
+    jobs: Jobs = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,26 +195,15 @@ class FitOptions(DataOptions):
     max_split: str | float = "10%"
     max_generations: str | float | None = None
     method: Literal["wide", "published"] = "wide"
-    max_backstop: float = 5.0
+    max_backstop: Annotated[float, Range(0.2, 20)] = 5.0
     held_out: str | Path | None = None
-    llm_latency: float = 0.8
-    jobs: int | None = None
+    llm_latency: Annotated[float, LLM_LATENCY] = LLM_LATENCY_S
+    jobs: Jobs = None
     out: Path = Path("rule.json")
 
 
-def parse_share(flag: str, value: str | float) -> float:
-    """`10%` or `0.1`. A bare 1 or more could be meant either way, so it is refused."""
-    text = str(value).strip()
-    share = parse_number(flag, text.removesuffix("%"), 0, 100)
-    if text.endswith("%"):
-        return round(share / 100, 9)
-    if share >= 1:
-        raise BadInput(f"{flag} {text} is ambiguous; write {text}% or {share / 100:g}")
-    return share
-
-
 @dataclass(frozen=True, kw_only=True)
-class ImportOptions:
+class ImportOptions(Options):
     """Whose silences are wanted, how they are labelled, and where they go.
 
     Attributes:
@@ -179,10 +228,10 @@ class ImportOptions:
     ami_dir: Path | None = None
     split: Literal["train", "dev", "test"] | None = None
     rules: Literal["call", "meeting"] | None = None
-    reply_within: float | None = None
-    max_pause: float | None = None
+    reply_within: Annotated[float | None, Range(0.2, 60)] = None
+    max_pause: Annotated[float | None, Range(0.2, 60)] = None
     silero: Literal["pipecat", "package"] = "pipecat"
-    jobs: int | None = None
+    jobs: Jobs = None
     out: Path = Path("silences.csv")
 
 
@@ -200,21 +249,17 @@ class ProfileOptions(AnalyzerOptions):
         out: The folder that the profile is saved under.
     """
 
-    seconds: float = 20
-    repeats: int = 3
+    seconds: Annotated[float, Range(1, 3600)] = 20
+    repeats: Annotated[int, Range(1, 100)] = 3
     calls: str = "1"
-    max_late_ms: float = 20
-    max_delay_ms: float = 150
-    soak: float | None = None
+    max_late_ms: Annotated[float, Range(0.1, 10000)] = 20
+    max_delay_ms: Annotated[float, Range(0.1, 10000)] = 150
+    soak: Annotated[float | None, Range(0.01, 1440)] = None
     out: Path = Path("results")
 
 
-# Elsewhere the default is a test set, which nothing may be fitted on.
-DEFAULT_SET = "bundled-dev"
-
-
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions:
+class TrainOptions(Options):
     """What to train on, and how. The defaults are the published recipe.
 
     Attributes:
@@ -238,18 +283,18 @@ class TrainOptions:
     share: Sequence[str] = ()
     dev: str | None = None
     model: str | None = None
-    precision: Literal["int8", "fp32"] | None = None
-    limit: int | None = None
-    augment: int = 0
-    distil: float = 0.0
-    epochs: int = 8
-    seed: int = 0
-    jobs: int | None = None
+    precision: Precision = None
+    limit: Limit = None
+    augment: Annotated[int, Range(0, 100)] = 0
+    distil: Annotated[float, Range(0, 100)] = 0.0
+    epochs: Annotated[int, Range(1, 1000)] = 8
+    seed: Annotated[int, Range(0, 2**31)] = 0
+    jobs: Jobs = None
     out: Path = Path("model")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions:
+class ExportOptions(Options):
     """Which model to export, and what to calibrate it on.
 
     Attributes:
@@ -263,14 +308,14 @@ class ExportOptions:
 
     scenarios: str | None = None
     model: str | None = None
-    precision: Literal["int8", "fp32"] | None = None
-    limit: int | None = None
-    jobs: int | None = None
+    precision: Precision = None
+    limit: Limit = None
+    jobs: Jobs = None
     out: Path = Path("clip-end.onnx")
 
 
 @dataclass(frozen=True, kw_only=True)
-class FetchOptions:
+class FetchOptions(Options):
     """What to fetch besides the published encoder and heads, and from where.
 
     Attributes:
@@ -285,7 +330,7 @@ class FetchOptions:
     """
 
     scenarios: Sequence[str] = ()
-    limit: int | None = None
+    limit: Limit = None
     ami_dir: Path | None = None
     stock_fp32: bool = False
     clip_end: bool = False

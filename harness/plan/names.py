@@ -10,7 +10,7 @@ from analyzers.models import BUILT_IN, Model, load_rule_file
 from analyzers.network import shared_network
 from analyzers.rules import MAX_BACKSTOP_S, Rule
 from analyzers.server.model_files import find_clip_model
-from harness.base.checks import parse_number
+from harness.base.checks import Range
 from harness.errors import BadInput
 from harness.options import AnalyzerOptions
 from harness.plan.analyzers import Detector, SmartTurn, Streaming, Timer
@@ -59,7 +59,7 @@ def find_detector(name: str, options: AnalyzerOptions) -> Detector:
     if word in ("stock", "stock-fp32") or word.endswith(".onnx"):
         return _smart_turn(name, options)
     if word.partition(":")[0] == "timer":
-        seconds = parse_number("timer:SECONDS", word.partition(":")[2], 0.01, MAX_BACKSTOP_S)
+        seconds = Range(0.01, MAX_BACKSTOP_S).parse("timer:SECONDS", word.partition(":")[2])
         return Timer(f"timer:{seconds:g}", seconds)
     if word.endswith(".json"):
         asked = find_model(options) if options.model or options.precision else None
