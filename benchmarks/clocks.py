@@ -4,8 +4,8 @@ import sys
 import tempfile
 
 from harness.api import replay
-from harness.scoring.metrics import check_clocks
 from harness.store.read import load_run
+from harness.store.summary import check_clocks
 
 
 def main(scenarios: str = "bundled", limit: str = "60") -> None:
@@ -22,12 +22,12 @@ def main(scenarios: str = "bundled", limit: str = "60") -> None:
                 f"frames at worst {real.summary['late_ms_p99']} ms late (p99)"
             )
             for result in (fast, real):
-                for log in load_run(result.folder).logs():
-                    if log[0]["id"] in check["differing"]:
+                for labels, log in load_run(result.folder).blocks():
+                    if labels["id"] in check["differing"]:
                         scores = [
                             f"{each['p']:.3f} at {each['at']:.2f}" for each in log if each["event"] == "score"
                         ]
-                        print(f"  {log[0]['id']} {result.summary['clock']}: {', '.join(scores)}")
+                        print(f"  {labels['id']} {result.summary['clock']}: {', '.join(scores)}")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,9 @@ def timed(*arguments: str) -> tuple[float, str]:
 
 def audio_seconds(folder: Path) -> float:
     edges = {"audio_start": -1, "audio_end": 1}
-    events = (event for log in load_run(folder).logs() for event in log if event["event"] in edges)
+    events = (
+        event for block in load_run(folder).blocks() for event in block.events if event["event"] in edges
+    )
     return sum(edges[event["event"]] * event["at"] for event in events)
 
 

@@ -13,25 +13,46 @@ from typing import Any
 
 import psutil
 
-import analyzers
-import scenarios
-
+ROOT = Path(__file__).parents[2]
 _PACKAGES = ("turn-replay", "pipecat-ai", "onnxruntime", "numpy", "soundfile", "soxr")
-_DECIDING_STAGES = ("plan", "running", "pipeline", "evaluating", "fitting", "training")
+# Source that can't change what a replay logs. All the rest is hashed, so a new or renamed folder counts.
+BYSTANDERS = (
+    *(f"harness/{part}" for part in ("cli", "reports", "training", "fitting", "comparing", "evaluating")),
+    *(f"harness/{part}" for part in ("store", "sources", "scoring", "api.py")),
+    *(f"scenarios/{part}" for part in ("ami", "importers", "labelling", "synth")),
+    "analyzers/server",
+)
+# The `grace` analyzer runs the server's model in a replay's own process.
+AMONG_BYSTANDERS = ("analyzers/server/model.py",)
 
 
 @cache
 def software() -> dict[str, str]:
-    """Includes a hash of the code behind saved results, which changes between releases in a checkout."""
-    harness = Path(__file__).parent.parent
-    folders = [Path(package.__file__ or "").parent for package in (analyzers, scenarios)]
-    folders += [harness / stage for stage in _DECIDING_STAGES]
-    source = hashlib.sha256()
-    for folder in folders:
-        for path in sorted(folder.rglob("*.py")):
-            source.update(path.read_bytes())
+    """Versions, and a hash of the code that decides outcomes, which in a checkout changes between them."""
+    deciding = _source("analyzers", "harness", "scenarios") - _source(*BYSTANDERS)
     versions = {package: version(package) for package in _PACKAGES}
-    return {"python": platform.python_version(), **versions, "source_hash": source.hexdigest()[:16]}
+    return {
+        "python": platform.python_version(),
+        **versions,
+        "source_hash": _hash(deciding | _source(*AMONG_BYSTANDERS)),
+    }
+
+
+@cache
+def source_hash(*parts: str) -> str:
+    """For a cache of what other code than a replay's computes. A part is such as `harness/evaluating`."""
+    if missing := [part for part in parts if not (ROOT / part).exists()]:
+        raise FileNotFoundError(f"no source to hash at {missing[0]}")
+    return _hash(_source(*parts))
+
+
+def _source(*parts: str) -> set[Path]:
+    paths = [ROOT / part for part in parts]
+    return {file for path in paths for file in ([path] if path.is_file() else path.rglob("*.py"))}
+
+
+def _hash(files: set[Path]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:16]
 
 
 @cache

@@ -1,15 +1,14 @@
-"""Saved runs as the JSON objects that `replay compare` prints and its tables read."""
+"""Runs beside their baselines: the JSON objects that the terminal, `compare` and the page all read."""
 
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from typing import Any, Literal
+from typing import Literal
 
-from harness.comparing.differences import outcome_differences
-from harness.comparing.verdict import with_trade_offs
+from harness.base.settings import Situation
+from harness.comparing.differences import Difference, outcome_differences
 from harness.errors import BadInput
-from harness.scoring.metrics import measure
+from harness.scoring.metrics import Figures, measure
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run
 from harness.store.summary import Summary, summarise
@@ -17,14 +16,86 @@ from harness.store.summary import Summary, summarise
 By = Literal["pause-length", "turn-length", "tag", "condition"]
 
 MOST_SLICES = 200
-_PAUSE_EDGES_S = (0.5, 1.5)
-_TURN_EDGES_S = (1.0, 5.0)
-
-# A slice's rank among its kind, and its name.
-_Slice = tuple[int, str]
 
 
-def _by_length(seconds: float | None, edges: Sequence[float]) -> list[_Slice]:
+class Slice(Figures):
+    differences: dict[str, Difference]
+
+
+class Compared(Summary):
+    """`best_trade_off` is None for a run that lacks either splits or a mean response."""
+
+    baseline: str | None
+    conversations: int
+    differences: dict[str, Difference]
+    slices: dict[By, dict[str, Slice]]
+    best_trade_off: bool | None
+
+
+def compare_runs(runs: Sequence[Run], by: Sequence[By] = (), *, has_baseline: bool = True) -> list[Compared]:
+    """The runs hold the same silences, and the baseline's comes first."""
+    labels = runs[0].outcomes
+    summaries = [summarise(run) for run in runs]
+    compared: list[Compared] = []
+    for run, summary in zip(runs, summaries, strict=True):
+        baseline = baseline_of(run, runs) if has_baseline else None
+        slices = {
+            kind: {name: _slice(baseline, run, part) for name, part in _slices_of(run, kind, labels).items()}
+            for kind in by
+        }
+        compared.append(
+            {
+                **summary,
+                "baseline": baseline.name if baseline else None,
+                "conversations": len({outcome.group for outcome in labels}),
+                "differences": _differences(baseline, run, range(len(labels))),
+                "slices": slices,
+                "best_trade_off": is_best_trade_off(summary, summaries),
+            }
+        )
+    return compared
+
+
+def baseline_of(run: Run, runs: Sequence[Run]) -> Run | None:
+    """The first run's analyzer in the same condition, with the same VAD if it ran so; else the first run."""
+    first, vad = runs[0], run.record.settings["vad"]
+    analyzer = first.record.settings["analyzer"]
+    alike = [each for each in runs if each.record.settings["analyzer"] == analyzer]
+    alike = [each for each in alike if each.situation == run.situation]
+    alike.sort(key=lambda each: each.record.settings["vad"] != vad)
+    return next((each for each in [*alike[:1], first] if each is not run), None)
+
+
+def situation_of(run: Summary) -> Situation:
+    return Situation.of(run["settings"], run["llm_latency"])
+
+
+def is_best_trade_off(run: Summary, runs: Sequence[Summary]) -> bool | None:
+    """No run in the same condition is as good on both splits and mean response, and better on one."""
+
+    def point(run: Summary) -> tuple[float, float] | None:
+        splits, response = run["split_rate"], run["response_s"]["mean"]
+        # Rounded as the table rounds it, so that a millisecond of compute decides nothing.
+        return None if splits is None or response is None else (splits, round(response, 2))
+
+    if (own := point(run)) is None:
+        return None
+    rivals = {point(each) for each in runs if situation_of(each) == situation_of(run)} - {own}
+    return not any(rival and rival[0] <= own[0] and rival[1] <= own[1] for rival in rivals)
+
+
+def _slice(baseline: Run | None, run: Run, positions: Sequence[int]) -> Slice:
+    figures = measure([run.outcomes[position] for position in positions])
+    return {**figures, "differences": _differences(baseline, run, positions)}
+
+
+def _differences(baseline: Run | None, run: Run, positions: Sequence[int]) -> dict[str, Difference]:
+    if baseline is None:
+        return {}
+    return outcome_differences(*([each.outcomes[at] for at in positions] for each in (baseline, run)))
+
+
+def _by_length(seconds: float | None, edges: Sequence[float]) -> list[tuple[int, str]]:
     if seconds is None:
         return []
     rank = bisect_right(edges, seconds)
@@ -33,22 +104,22 @@ def _by_length(seconds: float | None, edges: Sequence[float]) -> list[_Slice]:
     return [(rank, f"{edges[rank - 1]:g} to {edges[rank]:g} s" if rank else f"under {edges[0]:g} s")]
 
 
-# The slices that a silence is in, and what a manifest needs for there to be any.
-_CUTS: dict[By, tuple[Callable[[Run, Outcome], list[_Slice]], str]] = {
+# The rank and name of each slice that a silence is in, and what a manifest needs for there to be any.
+_CUTS: dict[By, tuple[Callable[[Run, Outcome], list[tuple[int, str]]], str]] = {
     "pause-length": (
-        lambda _, silence: _by_length(None if silence.is_turn_end else silence.gap_s, _PAUSE_EDGES_S),
+        lambda _, each: [] if each.is_turn_end else _by_length(each.gap_s, (0.5, 1.5)),
         "pauses",
     ),
-    "turn-length": (lambda _, silence: _by_length(silence.turn_s, _TURN_EDGES_S), "a turn_s column"),
-    "tag": (lambda _, silence: [(0, tag) for tag in set(silence.tags)], "a tags column"),
-    "condition": (lambda run, _: [(0, run.record.settings["condition"])], "silences"),
+    "turn-length": (lambda _, each: _by_length(each.turn_s, (1, 5)), "a turn_s column"),
+    "tag": (lambda _, each: [(0, tag) for tag in set(each.tags)], "a tags column"),
+    "condition": (lambda run, _: [(0, run.situation.condition)], "silences"),
 }
 
 
-def slices_of(run: Run, by: By, labels: Sequence[Outcome]) -> dict[str, list[int]]:
+def _slices_of(run: Run, by: By, labels: Sequence[Outcome]) -> dict[str, list[int]]:
     """Each slice's positions in the run's outcomes. `labels` decide, so that all runs are cut alike."""
     cut, needed = _CUTS[by]
-    positions: defaultdict[_Slice, list[int]] = defaultdict(list)
+    positions: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
     for position, silence in enumerate(labels):
         for found in cut(run, silence):
             positions[found].append(position)
@@ -61,60 +132,7 @@ def slices_of(run: Run, by: By, labels: Sequence[Outcome]) -> dict[str, list[int
     return {name: positions[rank, name] for rank, name in sorted(positions)}
 
 
-def compare_runs(runs: Sequence[Run], by: Sequence[By] = (), *, has_baseline: bool = True) -> list[Summary]:
-    """Each run's summary, with `baseline`, `differences`, `conversations`, `slices` and `best_trade_off`."""
-    labels = runs[0].outcomes
-    cuts = [{kind: slices_of(run, kind, labels) for kind in by} for run in runs]
-    summaries = []
-    for run, cut in zip(runs, cuts, strict=True):
-        baseline = baseline_of(run, runs) if has_baseline else None
-        slices = {
-            kind: {name: _slice(baseline, run, positions) for name, positions in parts.items()}
-            for kind, parts in cut.items()
-        }
-        summaries.append(
-            summarise(run)
-            | {
-                "baseline": baseline.name if baseline else None,
-                "conversations": len({outcome.group for outcome in labels}),
-                "differences": _differences(baseline, run, range(len(labels))),
-                "slices": slices,
-            }
-        )
-    return with_trade_offs(summaries)
+def candidates(runs: list) -> list:  # TEMP
+    from harness.comparing import limits
 
-
-def baseline_of(run: Run, runs: Sequence[Run]) -> Run | None:
-    """In a grid, the baseline's analyzer with the same audio, VAD and STT. Otherwise the first run."""
-    first = runs[0]
-    if run is first:
-        return None
-    alike = (each for each in runs if _analyzer(each) == _analyzer(first) and _hearing(each) == _hearing(run))
-    found = next(alike, first)
-    return first if found is run else found
-
-
-def candidates(runs: Sequence[Summary]) -> list[Summary]:
-    """The runs that limits apply to: those that are no other run's baseline."""
-    baselines = {run["baseline"] for run in runs}
-    return [run for run in runs if run["name"] not in baselines]
-
-
-def _analyzer(run: Run) -> object:
-    return run.record.settings["analyzer"]
-
-
-def _hearing(run: Run) -> object:
-    return [run.record.settings.get(name) for name in ("condition", "vad", "stt_latency")]
-
-
-def _slice(baseline: Run | None, run: Run, positions: Sequence[int]) -> dict[str, Any]:
-    figures = measure([run.outcomes[position] for position in positions])
-    return figures | {"differences": _differences(baseline, run, positions)}
-
-
-def _differences(baseline: Run | None, run: Run, positions: Sequence[int]) -> dict[str, Any]:
-    if baseline is None:
-        return {}
-    before, after = ([each.outcomes[position] for position in positions] for each in (baseline, run))
-    return {path: asdict(found) for path, found in outcome_differences(before, after).items()}
+    return limits.candidates(runs)

@@ -1,25 +1,19 @@
 """How a run differs from its baseline in each metric, and whether that is more than noise."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, TypedDict
 
 import numpy as np
 
 from harness.scoring.intervals import Interval, Resamples, Values
-from harness.scoring.metrics import PERCENTILES, RATES, TIMES
+from harness.scoring.metrics import METRICS, Metric
 from harness.scoring.outcomes import Outcome
-from harness.store.read import Run
 
-Verdict = Literal["better", "worse", "noise"]
-
-HIGHER_IS_BETTER = {"model_commit_rate"}
 # Compute is charged, so the same analyzer on a busier machine is this much later in every silence.
 JITTER_S = 0.05
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(TypedDict):
     """The run's figure less the baseline's, with its 95 % interval.
 
     `low` and `high` are None where the silences are too few for one; the verdict is then `noise`.
@@ -28,49 +22,54 @@ class Difference:
     value: float
     low: float | None
     high: float | None
-    verdict: Verdict
-
-
-def differences(baseline: Run, run: Run) -> dict[str, Difference]:
-    """By dotted metric, such as `response_s.p50`. One that either run did not measure is left out."""
-    return outcome_differences(baseline.outcomes, run.outcomes)
+    verdict: Literal["better", "worse", "noise"]
 
 
 def outcome_differences(baseline: Sequence[Outcome], run: Sequence[Outcome]) -> dict[str, Difference]:
-    """Both hold the same silences in the same order."""
+    """By metric, for the same silences in the same order. One that either run lacks is left out."""
     if [outcome.id for outcome in baseline] != [outcome.id for outcome in run]:
         raise ValueError("differences need the same silences on both sides; get the runs from load_runs")
     found = {}
-    for name, part_of in (RATES | TIMES).items():
-        before, after = _parts(baseline, part_of), _parts(run, part_of)
-        if np.isnan(before).all() or np.isnan(after).all():
+    for metric in METRICS.values():
+        if not (metric.part and metric.paired):
             continue
-        counted = np.flatnonzero(~(np.isnan(before) & np.isnan(after)))
-        before, after = before[counted], after[counted]
-        resamples = Resamples([baseline[position].group for position in counted.tolist()])
-        change = float(np.nanmean(after) - np.nanmean(before))
-        if name in RATES:
-            interval = resamples.mean_interval(before, after, span=1)
-            found[name] = _judged(name, change, interval and (max(-1, interval[0]), min(1, interval[1])))
-            continue
-        for statistic, share in PERCENTILES.items():
-            shift = float(np.nanquantile(after, share) - np.nanquantile(before, share))
-            interval = resamples.percentile_interval(before, after, share)
-            found[f"{name}.{statistic}"] = _judged(name, shift, interval)
-        span = float(np.nanmax([before, after]) - np.nanmin([before, after]))
-        found[f"{name}.mean"] = _judged(name, change, resamples.mean_interval(before, after, span))
+        parts = np.array([list(map(metric.part, outcomes)) for outcomes in (baseline, run)], dtype=float)
+        if not np.isnan(parts).all(axis=1).any():
+            counted = np.flatnonzero(~np.isnan(parts).all(axis=0))
+            resamples = Resamples([baseline[position].group for position in counted.tolist()])
+            found[metric.key] = _judged(metric, *_change(metric, resamples, *parts[:, counted]))
     return found
 
 
-def _parts(outcomes: Sequence[Outcome], part_of: Callable[[Outcome], float | None]) -> Values:
-    return np.array([part_of(outcome) for outcome in outcomes], dtype=float)
+def _change(
+    metric: Metric, resamples: Resamples, before: Values, after: Values
+) -> tuple[float, Interval | None]:
+    if share := metric.percentile:
+        shift = np.nanquantile(after, share) - np.nanquantile(before, share)
+        return float(shift), resamples.percentile_interval(before, after, share)
+    change = float(np.nanmean(after) - np.nanmean(before))
+    if metric.unit == "rate":
+        interval = resamples.mean_interval(before, after, span=1)
+        return change, interval and (max(-1, interval[0]), min(1, interval[1]))
+    span = float(np.nanmax([before, after]) - np.nanmin([before, after]))
+    return change, resamples.mean_interval(before, after, span)
 
 
-def _judged(name: str, change: float, interval: Interval | None) -> Difference:
+def _judged(metric: Metric, change: float, interval: Interval | None) -> Difference:
     value = round(change, 6)
     if interval is None:
-        return Difference(value, None, None, "noise")
+        return Difference(value=value, low=None, high=None, verdict="noise")
     low, high = (round(float(end), 6) for end in interval)
-    if low <= 0 <= high or (name in TIMES and abs(value) < JITTER_S):
-        return Difference(value, low, high, "noise")
-    return Difference(value, low, high, "better" if (value > 0) == (name in HIGHER_IS_BETTER) else "worse")
+    if low <= 0 <= high or (metric.unit == "s" and abs(value) < JITTER_S):
+        return Difference(value=value, low=low, high=high, verdict="noise")
+    better = (value > 0) == metric.higher_is_better
+    return Difference(value=value, low=low, high=high, verdict="better" if better else "worse")
+
+
+Verdict = str  # TEMP
+
+
+def differences(baseline, run):  # type: ignore  # TEMP
+    from types import SimpleNamespace
+
+    return {k: SimpleNamespace(**v) for k, v in outcome_differences(baseline.outcomes, run.outcomes).items()}

@@ -2,27 +2,19 @@
 
 import operator
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
 
+from harness.comparing.comparison import Compared
 from harness.errors import BadInput
-from harness.scoring.metrics import check_clocks, measure
+from harness.scoring.metrics import METRICS, measure
 from harness.store.record import Cost
-from harness.store.summary import Summary
+from harness.store.summary import Summary, check_clocks
 
-# What a caller notices or pays for. The other metrics explain these, or repeat them.
-GUARDED = (
-    "split_rate",
-    "talk_over_rate",
-    "generation_rate",
-    "response_s.p50",
-    "response_s.p90",
-    "response_s.mean",
-)
-
+GUARDED = [key for key, metric in METRICS.items() if metric.guarded]  # TEMP
 _TESTS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
 _LIMIT = re.compile(
     rf"\s*(.+?)\s*({'|'.join(_TESTS)})\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{{1,2}})?)\s*(%?)\s*", re.ASCII
@@ -63,10 +55,15 @@ def on_trial(runs: Sequence[Summary], baseline: str) -> list[Summary]:
     return [run for run in runs if run["settings"]["analyzer"]["name"] != exempt] or list(runs)
 
 
-def regressions(runs: Sequence[Summary]) -> Iterator[str]:
-    """For runs that have `differences`."""
+def candidates(runs: Sequence[Compared]) -> list[Compared]:
+    """The runs of a comparison that limits apply to: those that are no other run's baseline."""
+    baselines = {run["baseline"] for run in runs}
+    return [run for run in runs if run["name"] not in baselines]
+
+
+def regressions(runs: Sequence[Compared]) -> Iterator[str]:
     for run in runs:
-        guarded = {path: found for path, found in run["differences"].items() if path in GUARDED}
+        guarded = {path: found for path, found in run["differences"].items() if METRICS[path].guarded}
         if all(found["low"] is None for found in guarded.values()):
             yield f"{run['name']} has too few silences to be checked against {run['baseline']}"
         for path, found in guarded.items():
@@ -110,7 +107,7 @@ _PROFILED = [
 ]
 
 
-def figures_of(run: Summary) -> dict[str, float | None]:
+def figures_of(run: Mapping[str, object]) -> dict[str, float | None]:
     """None where not measured. A list's items are numbered from 0, as in `intervals.split_rate.1`."""
     leaves = leaves_of({key: value for key, value in run.items() if key not in _NOT_FIGURES})
     return {path: value for path, value in leaves if not isinstance(value, str)}
@@ -136,5 +133,5 @@ def profile_paths() -> set[str]:
 
 
 def _scored_paths() -> Iterator[str]:
-    for path in figures_of(measure([]) | {"llm_latency": None, "synthetic": None}):
+    for path in figures_of({**measure([]), "llm_latency": None, "synthetic": None}):
         yield from (f"{path}.0", f"{path}.1") if path.startswith("intervals.") else (path,)

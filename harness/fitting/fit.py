@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from analyzers.rules import MAX_BACKSTOP_S, PUBLISHED_POINTS, Rule, RuleFile, re
 from harness.base.checks import check_jobs, check_range
 from harness.base.outputs import check_writable, replace_keeping_earlier
 from harness.base.progress import Progress, no_progress
-from harness.comparing.differences import JITTER_S, outcome_differences
+from harness.comparing.differences import outcome_differences
+from harness.comparing.verdict import standing
 from harness.errors import BadInput
 from harness.evaluating.scores import LIVE_POINTS, Flags, Scores, score_set
 from harness.fitting import search as wide
@@ -168,25 +169,11 @@ def _figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 def compare(
     fitted: Sequence[Outcome], rival: Sequence[Outcome], over_budget: bool, rival_over_budget: bool
 ) -> dict[str, Any]:
-    """The fitted rule's mean commit latency and split rate less the rival's, and what they amount to.
-
-    The verdict is `better` or `worse` (clearly so in one figure, and not clearly the reverse in the other),
-    `trade_off`, `as_good` (the rival is no slower and splits no more) or `unclear`. A rule that is
-    `over_budget` loses on splits to any rival with fewer, clearly or not: that is how it bought its speed.
-    The same goes for a rival.
-    """
+    """The fitted rule's mean commit latency and split rate less the rival's, and what they amount to."""
     differences = outcome_differences(rival, fitted)
     latency, splits = differences["commit_s.mean"], differences["split_rate"]
-    gains = "better" in (latency.verdict, splits.verdict)
-    losses = "worse" in (latency.verdict, splits.verdict) or (gains and over_budget and splits.value > 0)
-    gains = gains or (losses and rival_over_budget and splits.value < 0)
-    if latency.value > -JITTER_S and splits.value >= 0:
-        verdict = "as_good"
-    elif gains and losses:
-        verdict = "trade_off"
-    else:
-        verdict = "better" if gains else "worse" if losses else "unclear"
-    return {"commit_s": asdict(latency), "split_rate": asdict(splits), "verdict": verdict}
+    verdict = standing(splits, latency, over_budget=over_budget, rival_over_budget=rival_over_budget)
+    return {"commit_s": latency, "split_rate": splits, "verdict": verdict}
 
 
 def check_destination(path: Path) -> None:

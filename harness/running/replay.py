@@ -115,7 +115,10 @@ def run_replay(options: ReplayOptions, progress: Progress = no_progress) -> list
     scenarios = SetRecord(
         name=found.name, synthetic=found.synthetic, silences=len(silences), hash=found.fingerprint()
     )
-    records = [new_record(configuration, scenarios, len(paced)) for configuration in configurations]
+    records = [
+        new_record(each.name, each.detector.model_name, each.describe() | {"paced": len(paced)}, scenarios)
+        for each in configurations
+    ]
 
     out = Path(options.out).expanduser()
     with ExitStack() as stack:

@@ -1,4 +1,8 @@
-"""95 % intervals for one run's figures, treating silences as independent."""
+"""95 % intervals: for one run's figures, and for differences between two by resampling conversations.
+
+Both runs get the same resamples, so what they have in common cancels. NaN marks a silence that has no part
+in a figure.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,38 +12,6 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 Interval = tuple[float, float]
-
-_Z = 1.959964
-
-
-def rate_interval(count: float, total: float) -> Interval:
-    """Wilson's interval, which stays sensible at zero events."""
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    reach = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    return (centre - reach if count else 0.0), (centre + reach if count < total else 1.0)
-
-
-def percentile_interval(values: Sequence[float], share: float) -> Interval:
-    """The values whose ranks bound the percentile, whatever the distribution. Never wider than the data."""
-    ordered = np.sort(values)
-    low, high = rate_interval(share * len(ordered), len(ordered))
-    ranks = np.clip([math.floor(low * len(ordered)) - 1, math.ceil(high * len(ordered))], 0, len(ordered) - 1)
-    return float(ordered[ranks[0]]), float(ordered[ranks[1]])
-
-
-def mean_interval(values: Sequence[float]) -> Interval | None:
-    if len(values) < 2:
-        return None
-    mean, reach = float(np.mean(values)), _Z * float(np.std(values, ddof=1)) / math.sqrt(len(values))
-    return mean - reach, mean + reach
-
-
-# 95 % intervals for the difference between two runs' figures, by resampling whole conversations.
-#
-# Both runs get the same resamples, so what they have in common cancels. NaN marks a silence that has no part
-# in a figure.
-
-
 Values = NDArray[np.float64]
 
 # Fewer say nothing useful about how conversations vary, so their silences are resampled instead.
@@ -48,6 +20,7 @@ _RESAMPLES = 2000
 # Unions of independent conversations are independent too, and this many keep large sets quick.
 _MOST_CLUSTERS = 128
 _TAIL = 0.025
+_Z = 1.959964
 
 
 class Resamples:
@@ -117,3 +90,25 @@ def _fewest(before: Values, after: Values) -> int:
 
 def _student(count: float) -> float:
     return float(stdtrit(count - 1, 1 - _TAIL))
+
+
+def rate_interval(count: float, total: float) -> Interval:
+    """Wilson's interval, which stays sensible at zero events."""
+    centre = (count + _Z**2 / 2) / (total + _Z**2)
+    reach = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return (centre - reach if count else 0.0), (centre + reach if count < total else 1.0)
+
+
+def percentile_interval(values: Sequence[float], share: float) -> Interval:
+    """The values whose ranks bound the percentile, whatever the distribution. Never wider than the data."""
+    ordered = np.sort(values)
+    low, high = rate_interval(share * len(ordered), len(ordered))
+    ranks = np.clip([math.floor(low * len(ordered)) - 1, math.ceil(high * len(ordered))], 0, len(ordered) - 1)
+    return float(ordered[ranks[0]]), float(ordered[ranks[1]])
+
+
+def mean_interval(values: Sequence[float]) -> Interval | None:
+    if len(values) < 2:
+        return None
+    mean, reach = float(np.mean(values)), _Z * float(np.std(values, ddof=1)) / math.sqrt(len(values))
+    return mean - reach, mean + reach

@@ -1,107 +1,267 @@
-"""A set of outcomes as figures. To add a metric, add its row here; docs/metrics.md defines each."""
+"""Every metric, and a set of outcomes as figures. A new metric is one entry in `METRICS`."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from statistics import median
-from typing import Any, get_args
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypedDict, cast, get_args
 
 import numpy as np
 
-from harness.scoring.intervals import mean_interval, percentile_interval, rate_interval
+from harness.scoring.intervals import Interval, mean_interval, percentile_interval, rate_interval
 from harness.scoring.outcomes import EndedBy, Outcome
 
-# Each gives a silence's part in the figure, or None where the silence is not in its denominator.
-RATES: dict[str, Callable[[Outcome], bool | None]] = {
-    "split_rate": lambda outcome: outcome.split,
-    "effective_split_rate": lambda outcome: outcome.effective_split,
-    "talk_over_rate": lambda outcome: outcome.talk_over,
-    "generation_rate": lambda outcome: outcome.generation,
-    "model_commit_rate": lambda outcome: outcome.ended_by == "model" if outcome.is_turn_end else None,
-}
-TIMES: dict[str, Callable[[Outcome], float | None]] = {
-    "commit_s": lambda outcome: outcome.latency_s if outcome.is_turn_end else None,
-    "response_s": lambda outcome: outcome.wait_s if outcome.is_turn_end else None,
-    "commit_from_vad_s": lambda outcome: (
-        outcome.commit_s - outcome.vad_offset_s
-        if outcome.is_turn_end and outcome.commit_s is not None and outcome.vad_offset_s is not None
-        else None
-    ),
-}
+# A rate is a share of silences, and a share is one of a core.
+Unit = Literal["rate", "share", "s", "ms", "MB", "count"]
+# A silence's part in a figure, or None where the silence has none.
+Part = Callable[[Outcome], float | None]
+
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+_FORMS = {"rate": ".0%", "share": ".1%", "s": ".2f", "ms": ".2f", "MB": ".0f", "count": ".0f"}
 
 
-def measure(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Every rate and time, with `counts` and `intervals` under the same names. No denominator gives None."""
+@dataclass(frozen=True)
+class Metric:
+    """One figure of a run.
+
+    Attributes:
+        key: Its dotted path in a run's JSON.
+        meaning: One plain sentence.
+        part: For a rate or a time, which `measure` then computes, with its interval.
+        guarded: A caller notices it or the bot pays for it, so getting worse is a regression.
+        paired: Two runs have it for the same silences, so their difference can be judged.
+    """
+
+    key: str
+    label: str
+    unit: Unit
+    meaning: str
+    part: Part | None = None
+    guarded: bool = False
+    higher_is_better: bool = False
+    paired: bool = True
+
+    @property
+    def percentile(self) -> float | None:
+        return PERCENTILES.get(self.key.rpartition(".")[2])
+
+    def of(self, figures: Mapping[str, object]) -> float | None:
+        return figure_at(figures, self.key)
+
+    def interval(self, figures: Mapping[str, object]) -> Interval | None:
+        return figure_at(figures, f"intervals.{self.key}")
+
+    def shown(self, value: float | None) -> str:
+        """With no unit but a per cent sign."""
+        return "-" if value is None else format(value, _FORMS[self.unit])
+
+    def shown_change(self, change: float) -> str:
+        """In percentage points, or in the metric's unit."""
+        return f"{change * 100:+z.1f}" if self.unit == "rate" else f"{change:+z.2f}"
+
+
+def _time(time: Metric, guarded: Sequence[str] = ()) -> list[Metric]:
+    return [
+        replace(time, key=f"{time.key}.{name}", label=f"{time.label} {name}", guarded=name in guarded)
+        for name in (*PERCENTILES, "mean")
+    ]
+
+
+def _at_turn_ends(part: Part) -> Part:
+    return lambda outcome: part(outcome) if outcome.is_turn_end else None
+
+
+def _commit_from_vad_s(outcome: Outcome) -> float | None:
+    if outcome.commit_s is None or outcome.vad_offset_s is None:
+        return None
+    return outcome.commit_s - outcome.vad_offset_s
+
+
+_METRICS = [
+    Metric(
+        "split_rate",
+        "Splits",
+        "rate",
+        "The turn was ended during a pause.",
+        lambda outcome: outcome.split,
+        guarded=True,
+    ),
+    Metric(
+        "effective_split_rate",
+        "Effective splits",
+        "rate",
+        "The turn was ended during a pause, or in the 0.2 s after it.",
+        lambda outcome: outcome.effective_split,
+    ),
+    Metric(
+        "talk_over_rate",
+        "Talk-over",
+        "rate",
+        "The caller heard a reply although they had only paused.",
+        lambda outcome: outcome.talk_over,
+        guarded=True,
+    ),
+    Metric(
+        "generation_rate",
+        "LLM calls",
+        "rate",
+        "A pause started a reply, whether or not it was heard.",
+        lambda outcome: outcome.generation,
+        guarded=True,
+    ),
+    Metric(
+        "model_commit_rate",
+        "Model commits",
+        "rate",
+        "A score ended the turn, and not the backstop.",
+        _at_turn_ends(lambda outcome: outcome.ended_by == "model"),
+        higher_is_better=True,
+    ),
+    *_time(
+        Metric(
+            "commit_s",
+            "Commit",
+            "s",
+            "From the end of the caller's speech until the turn is ended.",
+            _at_turn_ends(lambda outcome: outcome.latency_s),
+        )
+    ),
+    *_time(
+        Metric(
+            "response_s",
+            "Response",
+            "s",
+            "From the end of the caller's speech until they hear the reply.",
+            _at_turn_ends(lambda outcome: outcome.wait_s),
+        ),
+        guarded=("p50", "p90", "mean"),
+    ),
+    *_time(
+        Metric(
+            "commit_from_vad_s",
+            "Commit from the VAD",
+            "s",
+            "From where the VAD put the end of speech until the turn is ended.",
+            _at_turn_ends(_commit_from_vad_s),
+        )
+    ),
+    *_time(
+        Metric(
+            "talk_over_s",
+            "Talk-over lasts",
+            "s",
+            "How long a reply to a pause is heard before it is interrupted.",
+            lambda outcome: outcome.talk_over_s,
+            paired=False,
+        )
+    ),
+    Metric("llm_calls.started", "Started", "count", "LLM calls, speculative and ordinary."),
+    Metric("llm_calls.used", "Used", "count", "LLM calls whose reply was heard."),
+    Metric("llm_calls.wasted", "Wasted", "count", "LLM calls that were withdrawn or interrupted unheard."),
+    Metric("server_failures", "Failed requests", "count", "Requests that the server did not answer in time."),
+    Metric("core_share", "Core share", "share", "CPU time of one call's whole pipeline, over its length."),
+    Metric("rss_mb", "RSS", "MB", "Resident memory at the end of the first call."),
+    Metric("rss_added_mb", "RSS added", "MB", "The memory that the analyzer and its first call added."),
+    Metric("frame_ms_p99", "Frame p99", "ms", "The time that the analyzer spends on a frame of audio."),
+    Metric("late_ms_p99", "Late p99", "ms", "How late frames were played in real time."),
+    Metric("stale_decisions", "Stale decisions", "count", "Decisions made while the encoder was late."),
+]
+METRICS = {metric.key: metric for metric in _METRICS}
+
+
+class Times(TypedDict):
+    p50: float | None
+    p90: float | None
+    p99: float | None
+    mean: float | None
+
+
+class Figures(TypedDict):
+    """None where there is nothing to measure. A metric needs a line here only if code reads it by name."""
+
+    n_complete: int
+    n_incomplete: int
+    split_rate: float | None
+    talk_over_rate: float | None
+    generation_rate: float | None
+    model_commit_rate: float | None
+    commit_s: Times
+    response_s: Times
+    ended_by: dict[str, dict[EndedBy, int]]
+    llm_calls: dict[str, int]
+    premature_stops: int
+    stale_decisions: int
+    server_failures: int
+    late_ms_p99: float | None
+    # For each rate: how many, and of how many.
+    counts: dict[str, list[int]]
+    # Nested as the figures are, so read with `Metric.interval`.
+    intervals: dict[str, object]
+
+
+def measure(outcomes: Sequence[Outcome]) -> Figures:
     ends = [outcome for outcome in outcomes if outcome.is_turn_end]
     pauses = [outcome for outcome in outcomes if not outcome.is_turn_end]
-    figures: dict[str, Any] = {"n_complete": len(ends), "n_incomplete": len(pauses)}
-    counts: dict[str, list[int]] = {}
-    intervals: dict[str, Any] = {}
-    for name, happened in RATES.items():
-        flags = [flag for flag in map(happened, outcomes) if flag is not None]
-        counts[name] = [sum(flags), len(flags)]
-        figures[name] = sum(flags) / len(flags) if flags else None
-        intervals[name] = rate_interval(*counts[name]) if flags else None
-    for name, seconds in TIMES.items():
-        figures[name], intervals[name] = _spread(
-            [value for value in map(seconds, outcomes) if value is not None]
-        )
-    # Not among TIMES: two analyzers talk over different pauses, so these can't be compared in pairs.
-    figures["talk_over_s"], intervals["talk_over_s"] = _spread(
-        [outcome.talk_over_s for outcome in pauses if outcome.talk_over_s is not None]
-    )
+    figures: dict[str, object] = {"n_complete": len(ends), "n_incomplete": len(pauses)}
+    counts, intervals = {}, dict[str, object]()
+    for metric in METRICS.values():
+        if metric.part is None:
+            continue
+        parts = [part for part in map(metric.part, outcomes) if part is not None]
+        if metric.unit == "rate":
+            counts[metric.key] = [int(sum(parts)), len(parts)]
+        value, interval = _measured(metric, parts) if parts else (None, None)
+        _put(figures, metric.key, value)
+        _put(intervals, metric.key, interval)
     started, used = sum(each.llm_calls for each in outcomes), sum(each.llm_calls_used for each in outcomes)
-    lateness = [outcome.late_ms for outcome in outcomes if outcome.late_ms is not None]
-    return figures | {
+    figures |= {
         "ended_by": {"complete": _endings(ends), "incomplete": _endings(pauses)},
         "llm_calls": {"started": started, "used": used, "wasted": started - used},
         "premature_stops": sum(outcome.premature for outcome in outcomes),
         "stale_decisions": sum(outcome.stale for outcome in outcomes),
         "server_failures": sum(outcome.server_failures for outcome in outcomes),
-        "late_ms_p99": max(lateness, default=None),
+        "late_ms_p99": max((each.late_ms for each in outcomes if each.late_ms is not None), default=None),
         "counts": counts,
         "intervals": intervals,
     }
+    return cast(Figures, figures)
 
 
-def time_figures(seconds: Sequence[float]) -> dict[str, float | None]:
-    """The percentiles and the mean, or None for each if there are no times."""
-    if not seconds:
-        return dict.fromkeys([*PERCENTILES, "mean"])
-    figures = {name: np.quantile(seconds, share) for name, share in PERCENTILES.items()}
-    return {name: round(float(value), 4) for name, value in (figures | {"mean": np.mean(seconds)}).items()}
+def figure_at(figures: Mapping[str, object], path: str) -> Any:
+    """The value at a dotted path such as `commit_s.p50`, or None."""
+    value: object = figures
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
 
 
-def _spread(values: list[float]) -> tuple[dict[str, Any], dict[str, Any]]:
-    figures = time_figures(values)
-    if not values:
-        return figures, dict.fromkeys(figures)
-    intervals = {name: percentile_interval(values, share) for name, share in PERCENTILES.items()}
-    return figures, intervals | {"mean": mean_interval(values)}
+def time_figures(seconds: Sequence[float]) -> Times:
+    shares = {**PERCENTILES, "mean": None}
+    return cast(
+        Times, {name: _seconds(seconds, share) if seconds else None for name, share in shares.items()}
+    )
 
 
-def _endings(outcomes: Sequence[Outcome]) -> dict[str, int]:
+def _seconds(values: Sequence[float], percentile: float | None) -> float:
+    return round(float(np.quantile(values, percentile) if percentile else np.mean(values)), 4)
+
+
+def _measured(metric: Metric, parts: list[float]) -> tuple[float, Interval | None]:
+    if metric.unit == "rate":
+        return sum(parts) / len(parts), rate_interval(sum(parts), len(parts))
+    share = metric.percentile
+    return _seconds(parts, share), percentile_interval(parts, share) if share else mean_interval(parts)
+
+
+def _put(tree: dict[str, Any], path: str, value: object) -> None:
+    *branches, leaf = path.split(".")
+    for branch in branches:
+        tree = tree.setdefault(branch, {})
+    tree[leaf] = value
+
+
+def _endings(outcomes: Sequence[Outcome]) -> dict[EndedBy, int]:
     seen = Counter(outcome.ended_by for outcome in outcomes)
     return {ending: seen[ending] for ending in get_args(EndedBy)}
 
 
-# Less than the distance between two decision points, and well above scheduling noise.
-_SAME_DECISION_S = 0.15
-
-
-def check_clocks(fast: Sequence[Outcome], real: Sequence[Outcome]) -> dict[str, Any]:
-    """Two silences end the same way if the same thing ended them, at the same decision point."""
-    by_id = {outcome.id: outcome for outcome in fast}
-    pairs = [(by_id[outcome.id], outcome) for outcome in real]
-    gaps = {
-        a.id: abs(a.commit_s - b.commit_s)
-        for a, b in pairs
-        if a.commit_s is not None and b.commit_s is not None
-    }
-    return {
-        "silences": len(pairs),
-        "differing": [
-            a.id for a, b in pairs if a.ended_by != b.ended_by or gaps.get(a.id, 0) > _SAME_DECISION_S
-        ],
-        "median_commit_gap_s": round(median(gaps.values()), 4) if gaps else None,
-    }
+RATES = [key for key, metric in METRICS.items() if metric.unit == "rate"]  # TEMP

@@ -8,58 +8,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.base.events import Event
+from harness.base.events import Block, Commit, Event
+from harness.scoring.replies import Reply, heard_at, is_observed, replies_of, reply_latency
 from scenarios.silence import Label
-
-
-@dataclass
-class Reply:
-    """One LLM call. What did not happen is None."""
-
-    started_s: float
-    heard_s: float | None = None
-    interrupted_s: float | None = None
-
-
-def observed_replies(events: list[Event]) -> list[Reply]:
-    replies: dict[int, Reply] = {}
-    for event in events:
-        match event:
-            case {"event": "llm_call", "call": call, "at": at}:
-                replies[call] = Reply(at)
-            case {"event": "reply_heard", "call": call, "at": at}:
-                replies[call].heard_s = at
-            case {"event": "reply_interrupted", "call": call, "at": at}:
-                replies[call].interrupted_s = at
-    return list(replies.values())
-
-
-def computed_replies(events: list[Event], llm_latency: float) -> list[Reply]:
-    """From the turn events alone, so that a log can be scored at any latency."""
-    replies: list[Reply] = []
-    committed = None
-    for event in events:
-        at = event["at"]
-        if event["event"] == "eager":
-            replies.append(Reply(at))
-        elif event["event"] == "commit":
-            if not (event["confirmed"] and replies):
-                replies.append(Reply(at))
-            committed = replies[-1]
-            committed.heard_s = heard_at(committed.started_s, at, llm_latency)
-        elif event["event"] == "turn_start" and committed:
-            if committed.heard_s is not None and committed.heard_s <= at:
-                committed.interrupted_s = at
-            else:
-                committed.heard_s = None
-            committed = None
-    return replies
-
-
-def heard_at(started_s: float, commit_s: float, llm_latency: float) -> float:
-    """A reply waits for both the LLM and the commit."""
-    return round(max(commit_s, started_s + llm_latency), 4)
-
 
 EndedBy = Literal["model", "backstop", "never_opened", "closed_early", "never_ended"]
 
@@ -148,51 +99,50 @@ class Outcome:
         return at is not None and at < self.gap_s + grace_s
 
 
-def score_silence(events: list[Event], llm_latency: float, miss_s: float) -> Outcome:
-    """Score one silence's stored log. A turn end with no stop costs `miss_s`."""
-    labels, *happened = events
-    commit = _first(happened, "commit", EARLIEST_S)
-    eager = _first(happened, "eager", EARLIEST_S)
-    cancel = eager and _first(happened, "cancel", eager["at"])
-    before_commit = happened[: happened.index(commit)] if commit else happened
-    drawn = next(iter(_named(happened, "audio_start")), {})
-    if drawn.get("pipeline") == "agent":
-        reply_s = drawn["llm_s"] + drawn["voice_s"]
-        replies = observed_replies(happened)
-        heard = _first(happened, "reply_heard", commit["at"]) if commit else None
-        response_s = heard["at"] if heard else None
-    else:
-        # A draw stands unless the run is being scored at another latency.
-        reply_s = drawn["llm_s"] if drawn.get("llm_mean_s") == llm_latency else llm_latency
-        replies = computed_replies(happened, reply_s)
-        response_s = _response(commit, before_commit, reply_s) if commit else None
+def score_silence(block: Block, llm_latency: float, miss_s: float) -> Outcome:
+    """A turn end with no stop costs `miss_s`."""
+    labels, events = block
+    commit = next((each for each in events if each["event"] == "commit" and each["at"] >= EARLIEST_S), None)
+    before = events[: events.index(commit)] if commit else events
+    eager_s = _first(events, "eager", EARLIEST_S)
+    replies, reply_s = replies_of(block, llm_latency), reply_latency(block, llm_latency)
+    response_s = _response_s(block, commit, before, reply_s) if commit else None
     pause_s = None if labels["label"] == "complete" else labels["gap_s"]
     own = [reply for reply in replies if EARLIEST_S <= reply.started_s < (pause_s or math.inf)]
+    vad_offsets = (round(each["at"] - each["stop_secs"], 4) for each in events if each["event"] == "vad_stop")
     return Outcome(
-        **{name: labels[name] for name in ("id", "index", "label", "t", "gap_s", "turn_s", "group", "text")},
+        id=labels["id"],
+        index=labels["index"],
+        label=labels["label"],
+        t=labels["t"],
+        gap_s=labels["gap_s"],
+        turn_s=labels["turn_s"],
+        group=labels["group"],
+        text=labels["text"],
         tags=tuple(labels["tags"]),
         commit_s=commit["at"] if commit else None,
-        eager_s=eager["at"] if eager else None,
-        cancel_s=cancel["at"] if cancel else None,
+        eager_s=eager_s,
+        cancel_s=None if eager_s is None else _first(events, "cancel", eager_s),
         response_s=response_s,
-        ended_by=_ended_by(labels, commit, before_commit),
-        vad_offset_s=min(_vad_offsets(happened), key=abs, default=None),
+        ended_by=_ended_by(pause_s, commit, before),
+        vad_offset_s=min(vad_offsets, key=abs, default=None),
         latency_s=commit["at"] if commit else miss_s,
         wait_s=miss_s + reply_s if response_s is None else response_s,
-        premature=len(_named(before_commit, "commit")),
-        stale=sum(score.get("stale", False) for score in _named(happened, "score")),
-        late_ms=happened[-1].get("late_ms_p99"),
-        server_failures=len(_named(happened, "server_failure")),
+        premature=len(_named(before, "commit")),
+        stale=sum(each.get("stale", False) for each in events if each["event"] == "score"),
+        late_ms=next((each.get("late_ms_p99") for each in events if each["event"] == "end"), None),
+        server_failures=len(_named(events, "server_failure")),
         llm_calls=len(own),
         llm_calls_used=sum(reply.heard_s is not None for reply in own),
         talk_over_s=_talk_over_s(replies, response_s, pause_s),
     )
 
 
-def _response(commit: Event, before: list[Event], llm_latency: float) -> float:
+def _response_s(block: Block, commit: Commit, before: list[Event], reply_s: float) -> float | None:
+    if is_observed(block):
+        return _first(block.events, "reply_heard", commit["at"])
     speculations = _named(before, "eager") if commit["confirmed"] else []
-    started = (speculations[-1] if speculations else commit)["at"]
-    return heard_at(started, commit["at"], llm_latency)
+    return heard_at([commit, *speculations][-1]["at"], commit["at"], reply_s)
 
 
 def _talk_over_s(replies: list[Reply], response_s: float | None, pause_s: float | None) -> float | None:
@@ -202,8 +152,8 @@ def _talk_over_s(replies: list[Reply], response_s: float | None, pause_s: float 
     return None if stopped is None else round(stopped - response_s, 4)
 
 
-def _ended_by(labels: Event, commit: Event | None, before: list[Event]) -> EndedBy:
-    resumed_at = math.inf if labels["label"] == "complete" else labels["gap_s"] + _OPENING_LAG_S
+def _ended_by(pause_s: float | None, commit: Commit | None, before: list[Event]) -> EndedBy:
+    resumed_at = math.inf if pause_s is None else pause_s + _OPENING_LAG_S
     edges = [event["event"] for event in _named(before, "turn_start", "commit") if event["at"] < resumed_at]
     if not edges:
         return "never_opened"
@@ -211,18 +161,14 @@ def _ended_by(labels: Event, commit: Event | None, before: list[Event]) -> Ended
         return "closed_early"
     if commit is None:
         return "never_ended"
-    # The verdict that stands is the last since the user last spoke; a transcript may have delayed its stop.
-    verdicts = _named(before, "score", "vad_start")
-    return "model" if verdicts and verdicts[-1].get("positive") else "backstop"
-
-
-def _vad_offsets(events: list[Event]) -> list[float]:
-    return [round(stop["at"] - stop["stop_secs"], 4) for stop in _named(events, "vad_stop")]
+    # The score that stands is the last since the user last spoke; a transcript may have delayed its stop.
+    scores = _named(before, "score", "vad_start")
+    return "model" if scores and scores[-1].get("positive") else "backstop"
 
 
 def _named(events: list[Event], *names: str) -> list[Event]:
     return [event for event in events if event["event"] in names]
 
 
-def _first(events: list[Event], name: str, since: float) -> Event | None:
-    return next((event for event in _named(events, name) if event["at"] >= since), None)
+def _first(events: list[Event], name: str, since: float) -> float | None:
+    return next((event["at"] for event in events if event["event"] == name and event["at"] >= since), None)

@@ -1,23 +1,19 @@
 """Reads a saved run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from analyzers.rules import read_stored
-from harness.base.checks import check_range
-from harness.base.events import Event
+from harness.base.events import Block
+from harness.base.settings import Situation
 from harness.errors import BadInput
 from harness.scoring.outcomes import Outcome, score_silence
-from harness.store.record import (
-    EVENTS_FILE,
-    PACED_FILE,
-    RUN_FILE,
-    RunRecord,
-    count_whole_silences,
-    read_whole_silences,
-)
+from harness.store.record import EVENTS_FILE, PACED_FILE, RUN_FILE, RunRecord, read_blocks
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,40 +32,45 @@ class Run:
     def name(self) -> str:
         return self.record.name
 
-    def logs(self, file: str = EVENTS_FILE) -> Iterator[list[Event]]:
-        """Each silence's events, in the order they were saved."""
-        kept = None if self.only is None else set(self.only)
-        logs = (events for events, _ in read_whole_silences(self.folder / file))
-        return (events for events in logs if kept is None or events[0]["id"] in kept)
+    @property
+    def situation(self) -> Situation:
+        return Situation.of(self.record.settings, self.llm_latency)
+
+    def blocks(self) -> list[Block]:
+        """In the order of `outcomes`."""
+        return self._each_silence(lambda block: block)
+
+    def logs(self) -> list:  # TEMP
+        return [[block.labels, *block.events] for block in self.blocks()]
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
         """In manifest order."""
-        outcomes = self._score(EVENTS_FILE)
-        if self.only is not None:
-            by_id = {outcome.id: outcome for outcome in outcomes}
-            return [by_id[id] for id in self.only]
-        if [outcome.index for outcome in outcomes] != list(range(self.record.scenarios.silences)):
-            raise BadInput(
-                f"{self.folder} holds {len(outcomes)} of its {self.record.scenarios.silences} silences; "
-                "run its command again to finish it"
-            )
-        return outcomes
+        return self._each_silence(self._score)
 
     @cached_property
     def paced_outcomes(self) -> list[Outcome]:
-        saved, planned = count_whole_silences(self.folder / PACED_FILE), self.record.settings["paced"]
-        if saved != planned:
-            raise BadInput(
-                f"{self.folder} holds {saved} of its {planned} paced silences; "
-                "run its command again to finish it"
-            )
-        return self._score(PACED_FILE)
+        outcomes = [self._score(block) for block, _ in read_blocks(self.folder / PACED_FILE)]
+        if len(outcomes) != (planned := self.record.settings.get("paced", 0)):
+            raise self._unfinished(len(outcomes), f"{planned} paced")
+        return outcomes
 
-    def _score(self, file: str) -> list[Outcome]:
-        miss_s = self.record.settings["miss_s"]
-        scored = (score_silence(events, self.llm_latency, miss_s) for events in self.logs(file))
-        return sorted(scored, key=lambda outcome: outcome.index)
+    def _each_silence(self, read: Callable[[Block], T]) -> list[T]:
+        saved = read_blocks(self.folder / EVENTS_FILE)
+        found = [(block.labels["index"], block.labels["id"], read(block)) for block, _ in saved]
+        found.sort(key=lambda each: each[0])
+        if [index for index, _, _ in found] != list(range(self.record.scenarios.silences)):
+            raise self._unfinished(len(found), self.record.scenarios.silences)
+        by_id = {id: value for _, id, value in found}
+        return [value for _, _, value in found] if self.only is None else [by_id[id] for id in self.only]
+
+    def _score(self, block: Block) -> Outcome:
+        return score_silence(block, self.llm_latency, self.record.settings["miss_s"])
+
+    def _unfinished(self, saved: int, planned: object) -> BadInput:
+        return BadInput(
+            f"{self.folder} holds {saved} of its {planned} silences; run its command again to finish it"
+        )
 
 
 def load_run(folder: str | Path, llm_latency: float | None = None) -> Run:
@@ -82,9 +83,10 @@ def load_run(folder: str | Path, llm_latency: float | None = None) -> Run:
     record = read_stored(RunRecord, folder / RUN_FILE, "run record")
     if record.status != "complete":
         raise BadInput(f"{folder} did not finish ({record.status}); run its command again to resume it")
-    check_range("--llm-latency", llm_latency, 0, 30)
+    if not 0 <= (llm_latency or 0) <= 30:
+        raise BadInput(f"--llm-latency {llm_latency:g} is out of range; give 0 to 30")
     ran_with = record.settings["llm_latency"]
-    if llm_latency not in (None, ran_with) and record.settings.get("pipeline") == "agent":
+    if llm_latency not in (None, ran_with) and record.settings["pipeline"] == "agent":
         raise BadInput(
             f"{folder} observed its responses in the agent pipeline, at {ran_with:g} s of LLM latency, so it "
             f"can't be scored at another; replay it with --llm-latency {llm_latency:g}"

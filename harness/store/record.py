@@ -3,16 +3,19 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from harness.base.events import Event
+from harness.base.events import Block, Event, Labels
+from harness.base.settings import Settings
 
 RUN_FILE = "run.json"
 EVENTS_FILE = "events.jsonl"
 PACED_FILE = "paced.jsonl"
 SILENCES_FILE = "silences.csv"
+
+_LINE: TypeAdapter[Labels | Event] = TypeAdapter(Annotated[Labels | Event, Field(discriminator="event")])
 
 
 class Cost(BaseModel):
@@ -45,7 +48,6 @@ class RunRecord(BaseModel):
 
     Attributes:
         identity: A hash of everything that can change an outcome. Only an equal one resumes the run.
-        settings: `Configuration.describe`, and the size of the paced pass.
         software: Versions, and a hash of this project's source.
         machine: The CPU and its limits when the run began.
     """
@@ -57,36 +59,35 @@ class RunRecord(BaseModel):
     started: str
     model: str | None
     scenarios: SetRecord
-    settings: dict[str, Any]
+    settings: Settings
     software: dict[str, str]
     machine: dict[str, Any]
     cost: Cost | None = None
     error: str | None = None
 
 
-def encode(events: list[Event]) -> bytes:
-    return "".join(json.dumps(event, allow_nan=False) + "\n" for event in events).encode()
+def encode(block: Block) -> bytes:
+    lines = ({"id": block.labels["id"], **line} for line in (block.labels, *block.events))
+    return "".join(json.dumps(line, allow_nan=False) + "\n" for line in lines).encode()
 
 
-def read_whole_silences(path: Path) -> Iterator[tuple[list[Event], int]]:
-    """Each silence's events and the file position after them, up to the first cut or damaged one."""
+def read_blocks(path: Path) -> Iterator[tuple[Block, int]]:
+    """Each whole block and the file position after it, up to the first that is cut short or damaged."""
     if not path.exists():
         return
-    events: list[Event] = []
+    block = None
     with path.open("rb") as file:
-        for line in file:
+        for text in file:
             try:
-                event = json.loads(line)
-                name = event["event"]
-            except (ValueError, KeyError, TypeError):
+                line = _LINE.validate_json(text)
+            except ValidationError:
                 return
-            if not line.endswith(b"\n") or (name == "silence") == bool(events):
+            if line["event"] == "silence" and block is None:
+                block = Block(line, [])
+            elif line["event"] == "silence" or block is None or not text.endswith(b"\n"):
                 return
-            events.append(event)
-            if name == "end":
-                yield events, file.tell()
-                events = []
-
-
-def count_whole_silences(path: Path) -> int:
-    return sum(1 for _ in read_whole_silences(path))
+            else:
+                block.events.append(line)
+                if line["event"] == "end":
+                    yield block, file.tell()
+                    block = None

@@ -17,11 +17,11 @@ from filelock import FileLock, Timeout
 from analyzers.errors import AnalyzerError
 from analyzers.files import write_atomically
 from analyzers.rules import read_stored
-from harness.base.events import Event
+from harness.base.events import Block
 from harness.base.outputs import writing_to
+from harness.base.settings import Settings
 from harness.base.software import cpu_name, machine, software
 from harness.errors import BadInput, RunFailed
-from harness.plan.grid import Configuration
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run
 from harness.store.record import (
@@ -32,20 +32,19 @@ from harness.store.record import (
     Cost,
     RunRecord,
     SetRecord,
-    count_whole_silences,
     encode,
-    read_whole_silences,
+    read_blocks,
 )
 from scenarios.cells import protect
 
 
-def new_record(configuration: Configuration, scenarios: SetRecord, paced: int) -> RunRecord:
-    settings = configuration.describe() | {"paced": paced}
-    model = configuration.detector.model_name
-    # The CPU counts because compute is charged, and because int8 kernels differ between CPUs.
-    facts = [configuration.name, model, settings, scenarios.model_dump(), software(), cpu_name()]
+def new_record(name: str, model: str | None, settings: Settings, scenarios: SetRecord) -> RunRecord:
+    # The source's hash stands for this project's version. The CPU counts because compute is charged, and
+    # because int8 kernels differ between CPUs.
+    code = {part: version for part, version in software().items() if part != "turn-replay"}
+    facts = [name, model, settings, scenarios.model_dump(), code, cpu_name()]
     return RunRecord(
-        name=configuration.name,
+        name=name,
         identity=hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest(),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         model=model,
@@ -67,13 +66,13 @@ class RunWriter:
             self.record = read_stored(RunRecord, folder / RUN_FILE, "run record")
         if self.record.identity != record.identity:
             raise BadInput(f"{folder} holds another run; move it away, or choose another --out")
-        if count_whole_silences(folder / PACED_FILE) != record.settings["paced"]:
+        if len(list(read_blocks(folder / PACED_FILE))) != record.settings["paced"]:
             self.record.cost = None
 
         self.done: set[int] = set()
         whole = 0
-        for events, position in read_whole_silences(folder / EVENTS_FILE):
-            self.done.add(events[0]["index"])
+        for block, position in read_blocks(folder / EVENTS_FILE):
+            self.done.add(block.labels["index"])
             whole = position
         (folder / EVENTS_FILE).touch()
         os.truncate(folder / EVENTS_FILE, whole)
@@ -90,13 +89,13 @@ class RunWriter:
     def is_whole(self) -> bool:
         return len(self.done) == self.record.scenarios.silences and not self.needs_cost
 
-    def append(self, events: list[Event]) -> None:
+    def append(self, block: Block) -> None:
         with writing_to(self.folder), (self.folder / EVENTS_FILE).open("ab") as file:
-            file.write(encode(events))
-        self.done.add(events[0]["index"])
+            file.write(encode(block))
+        self.done.add(block.labels["index"])
 
-    def save_cost(self, cost: Cost, logs: Iterable[list[Event]]) -> None:
-        self._write(PACED_FILE, b"".join(map(encode, logs)))
+    def save_cost(self, cost: Cost, blocks: Iterable[Block]) -> None:
+        self._write(PACED_FILE, b"".join(map(encode, blocks)))
         self.record.cost = cost
         self.save_record()
 

@@ -76,5 +76,5 @@ def play(lengths, commit_s, eager_s=None, *, silence_id="", **settings):
     return log, score_silence(log, configuration.llm_latency, configuration.miss_s)
 
 
-def named(events, name):
-    return [event for event in events[1:] if event["event"] == name]
+def named(block, name):
+    return [event for event in block.events if event["event"] == name]

@@ -33,7 +33,7 @@ def save_run(out, name, commit_s, heard=None, condition="clean", **settings):
     heard = heard or silences()
     configuration = Configuration(Timer(name, commit_s), parse_condition(condition))
     scenarios = SetRecord(name="calls", synthetic=True, silences=len(heard), hash=str(hash(tuple(heard))))
-    record = new_record(configuration, scenarios, paced=0)
+    record = new_record(name, None, configuration.describe() | {"paced": 0}, scenarios)
     record.settings |= settings
     events = [
         {"event": "turn_start", "at": -2.0},

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.comparing.verdict import with_trade_offs
+from harness.comparing.comparison import is_best_trade_off
 from tests.comparing.saved import save_run, silences
 
 
@@ -24,16 +24,15 @@ def test_a_few_configurations_stay_side_by_side_with_the_best_named(replay):
 
 @given(st.lists(st.tuples(st.sampled_from([None, 0, 0.1, 0.2]), st.integers(1, 4)), min_size=1))
 def test_the_best_trade_offs_are_those_that_nothing_beats(points):
-    runs = with_trade_offs(
-        [
-            {"split_rate": splits, "response_s": {"mean": wait}, "settings": {"condition": "clean"}}
-            for splits, wait in points
-        ]
-    )
+    settings = {"condition": "clean", "frame_ms": 20}
+    runs = [
+        {"split_rate": splits, "response_s": {"mean": wait}, "settings": settings, "llm_latency": 0.8}
+        for splits, wait in points
+    ]
     # From the fewest splits up, each best point is quicker than all before it.
     best, quickest = set(), 5
     for splits, wait in sorted(point for point in points if point[0] is not None):
         if wait < quickest:
             best, quickest = best | {(splits, wait)}, wait
     expected = [None if point[0] is None else point in best for point in points]
-    assert [run["best_trade_off"] for run in runs] == expected
+    assert [is_best_trade_off(run, runs) for run in runs] == expected

@@ -63,7 +63,7 @@ def scored(label, events):
     """An outcome and its log."""
     silence = Silence("a", None, 2.0, label, gap_s=GAP_S if label == "incomplete" else None)
     log = labelled(0, silence, whole(events))
-    return score_silence(log, 0.8, 3.2), log
+    return score_silence(log, 0.8, 3.2), [log.labels, *log.events]
 
 
 def write_set(folder, count, labels=("incomplete", "complete")):
@@ -94,7 +94,8 @@ def write_run(out, found, script, name=None, condition="clean"):
     recorded = SetRecord(
         name=found.name, synthetic=found.synthetic, silences=len(found.silences), hash=found.fingerprint()
     )
-    with open_run(out, new_record(configuration, recorded, 0)) as writer:
+    record = new_record(configuration.name, None, configuration.describe() | {"paced": 0}, recorded)
+    with open_run(out, record) as writer:
         for index, silence in enumerate(found.silences):
             writer.append(labelled(index, silence, whole(script(silence))))
         return writer.finish().folder

@@ -41,7 +41,7 @@ def test_a_finished_run_stays_finished_while_another_command_holds_it(saved):
 
 def test_a_full_disk_names_the_run_and_keeps_its_whole_silences(tmp_path):
     run = load_run(SAVED / "run")
-    first, second, *_ = run.logs()
+    first, second, *_ = run.blocks()
     record = run.record.model_copy(update={"status": "running"})
     with pytest.raises(RunFailed, match=r"far15.*make room"), open_run(tmp_path, record) as writer:
         writer.append(first)
