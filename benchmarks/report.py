@@ -40,11 +40,11 @@ ACTIONS = {
 
 
 def enlarge(run: Run) -> None:
-    logs = sorted(run.logs(), key=lambda log: log[0]["index"])
+    blocks = run.blocks()
     with (run.folder / EVENTS_FILE).open("wb") as file:
-        for index, (labels, *events) in zip(range(SILENCES), cycle(logs), strict=False):
-            copy = [labels | {"index": index, "group": f"call-{index // 10}"}, *events]
-            file.write(encode([event | {"id": f"copy-{index}"} for event in copy]))
+        for index, block in zip(range(SILENCES), cycle(blocks), strict=False):
+            labels = block.labels | {"id": f"copy-{index}", "index": index, "group": f"call-{index // 10}"}
+            file.write(encode(block._replace(labels=labels)))
     run.record.scenarios.silences = SILENCES
     (run.folder / RUN_FILE).write_text(run.record.model_dump_json())
 
