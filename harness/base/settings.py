@@ -21,8 +21,12 @@ class AnalyzerFacts(TypedDict):
     cadence: NotRequired[str]
 
 
-class AnalyzerSettings(AnalyzerFacts):
+class _Named(TypedDict):
     name: str
+
+
+class AnalyzerSettings(_Named, AnalyzerFacts):
+    """Its name, and then its facts."""
 
 
 class Vad(TypedDict):

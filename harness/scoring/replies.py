@@ -44,7 +44,7 @@ def reply_latency(block: Block, llm_latency: float) -> float:
 
 def _audio_start(block: Block) -> AudioStart:
     starts = (event for event in block.events if event["event"] == "audio_start")
-    return next(starts, {"event": "audio_start", "at": 0})
+    return next(starts, AudioStart(event="audio_start", at=0))
 
 
 def _observed(events: list[Event]) -> list[Reply]:
