@@ -24,10 +24,14 @@ def pipecat_model_path() -> Path:
 
 @dataclass(frozen=True)
 class Encoder:
-    """A source file, and the functions of `analyzers.graphs` to apply to it."""
+    """A source file, and the functions of `analyzers.graphs` to apply to it.
+
+    With `columns`, it encodes only that many at the end of its input.
+    """
 
     source: Path
     rewrites: tuple[str, ...] = ()
+    columns: int | None = None
 
     @classmethod
     def of_pipecat(cls, precision: Precision | None) -> "Encoder":
@@ -39,10 +43,11 @@ class Encoder:
 
     def identity(self) -> str:
         """The same on every machine, which the bytes of a rewritten file need not be."""
-        return "-".join((sha256_of(self.source)[:16], *self.rewrites))
+        window = [f"last{self.columns}"] if self.columns else []
+        return "-".join((sha256_of(self.source)[:16], *window, *self.rewrites))
 
     def build(self) -> Path:
-        if not self.rewrites:
+        if not self.rewrites and not self.columns:
             return self.source
         stem = cache_dir() / "encoders" / self.identity()
         if not (stem in _built and _is_whole(_built[stem])):
@@ -64,6 +69,8 @@ class Encoder:
         from analyzers import graphs
 
         model = onnx.load(self.source)
+        if self.columns:
+            model = graphs.keep_last_columns(model, self.columns)
         for rewrite in self.rewrites:
             model = getattr(graphs, rewrite)(model)
         return model.SerializeToString()

@@ -1,18 +1,19 @@
 """Model folders, and the files and named rules that their cards point to."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from analyzers.encoders import Encoder
 from analyzers.errors import AnalyzerError
+from analyzers.features import COLUMNS, HOP, SAMPLE_RATE
 from analyzers.files import sha256_of
 from analyzers.published import is_unpinned, model_paths
-from analyzers.rules import NEVER, Precision, Rule, RuleFile, Thresholds, read_stored
+from analyzers.rules import NEVER, PUBLISHED_POINTS, Precision, Rule, RuleFile, Thresholds, read_stored
 
 CARD_NAME = "model.json"
 BUILT_IN = {
@@ -30,20 +31,47 @@ class ModelCard(BaseModel):
         encoder: `pipecat` for the file that Pipecat ships, `published`, or an fp32 file in the folder.
         encoder_sha256: The hash of that file when the model was fitted. Any other file is refused.
         precision: The rewrite of that encoder that the heads and tables were fitted on.
+        window_s: How much of the last 8 s the encoder reads, if not all.
         heads: A file in the folder, or `published`. Without heads the encoder's own classifier scores.
-        commit: Thresholds at 0.2, 0.5 and 1.2 s by rule name, such as `far15`.
+        points: The silence lengths that the tables are for.
+        ask_once: As in `Rule`, for every table.
+        hold_s: The same.
+        commit: A threshold for each point, by rule name, such as `far15`.
         eager: The same for eager tables, named after their commit rule, such as `far15_gen30`.
         about: What it was trained and fitted on, for the reader.
+        conversations: The start of the SHA-256 of each recording that it was trained on.
     """
 
-    format: Literal[1] = 1
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1, 2] = 1
     encoder: str
     encoder_sha256: str | None = None
     precision: Precision | None = None
+    window_s: float | None = Field(default=None, ge=1, le=COLUMNS * HOP / SAMPLE_RATE)
     heads: str | None = None
+    points: tuple[float, ...] = PUBLISHED_POINTS
+    ask_once: bool = False
+    hold_s: float = 0.0
     commit: dict[str, Thresholds] = {}
     eager: dict[str, Thresholds] = {}
     about: dict[str, Any] = {}
+    conversations: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _tables_make_rules(self) -> Self:
+        for name, thresholds in (self.commit | self.eager).items():
+            if len(thresholds) != len(self.points):
+                raise ValueError(
+                    f"table {name} has {len(thresholds)} thresholds for {len(self.points)} points"
+                )
+        self.rule((NEVER,) * len(self.points))
+        return self
+
+    def rule(self, commit: Thresholds, eager: Thresholds | None = None) -> Rule:
+        return Rule(
+            points=self.points, commit=commit, eager=eager, ask_once=self.ask_once, hold_s=self.hold_s
+        )
 
 
 @dataclass(frozen=True)
@@ -82,7 +110,9 @@ class Model:
                 f"model {self.name} was fitted on another encoder than {encoder.source}; "
                 "put the original back, or train the model again"
             )
-        return encoder
+        window_s = self.card.window_s
+        # The encoder takes columns in pairs.
+        return replace(encoder, columns=2 * round(window_s * SAMPLE_RATE / HOP / 2)) if window_s else encoder
 
     @cached_property
     def paths(self) -> tuple[Path, Path | None]:
@@ -105,17 +135,17 @@ class Model:
             raise AnalyzerError(
                 f"model {self.name} has no rule {name!r}; choose from {', '.join(self.rule_names)}"
             )
-        commit = self.card.commit.get(name, ONE_SHOT.commit)
+        commit = self.card.commit.get(name)
         if eager is None:
-            return Rule(commit=commit)
+            return ONE_SHOT if commit is None else self.card.rule(commit)
         tables = {table: values for table, values in self.card.eager.items() if table.startswith(f"{name}_")}
         thresholds = tables.get(eager) or tables.get(f"{name}_{eager}")
-        if thresholds is None:
+        if commit is None or thresholds is None:
             raise AnalyzerError(
                 f"{name} of model {self.name} has no eager table {eager!r}; "
                 + (f"choose from {', '.join(tables)}" if tables else "leave it out, or use far10 or far15")
             )
-        return Rule(commit=commit, eager=thresholds)
+        return self.card.rule(commit, thresholds)
 
     def _file(self, name: str, published_index: int) -> Path:
         if name == "published":

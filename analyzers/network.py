@@ -1,6 +1,7 @@
 """An encoder and its heads, in ONNX sessions that every call in the process shares."""
 
 import weakref
+from collections import deque
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -69,8 +70,8 @@ class Network:
 
 
 _in_use: weakref.WeakValueDictionary[tuple[object, ...], Network] = weakref.WeakValueDictionary()
-# Keeps the last one loaded between calls, without holding every model that was ever opened.
-_latest: list[Network] = []
+# Keeps the last few loaded between calls, without holding every model that was ever opened.
+_latest: deque[Network] = deque(maxlen=4)
 
 
 def shared_network(encoder_onnx: str | Path, heads_onnx: str | Path | None, threads: int = 1) -> Network:
@@ -79,7 +80,8 @@ def shared_network(encoder_onnx: str | Path, heads_onnx: str | Path | None, thre
     key = (threads, *((path.resolve(), path.stat().st_mtime_ns) for path in (encoder, heads) if path))
     network = _in_use.get(key) or Network(encoder, heads, threads)
     _in_use[key] = network
-    _latest[:] = [network]
+    if network not in _latest:
+        _latest.append(network)
     return network
 
 

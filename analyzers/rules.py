@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from analyzers.errors import AnalyzerError
+from analyzers.files import text_of
 from analyzers.network import Reading
 from analyzers.scorer import Scorer
 from analyzers.stream import SILENCE_GRID
@@ -162,7 +163,7 @@ def read_stored(kind: type[Stored], path: Path, what: str) -> Stored:
             raise AnalyzerError(
                 f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large for a {what}; check the path"
             )
-        return kind.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        return kind.model_validate_json(text_of(path))
     except ValidationError as error:
         problem = _first_problem(error)
         fix = "upgrade turn-replay" if problem.startswith("format: Input") else "mend it or make it again"

@@ -1,14 +1,16 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
 from analyzers import load_model
 from analyzers.encoders import pipecat_model_path
 from analyzers.features import LogMelStream
-from analyzers.graphs import quantise_dynamically
+from analyzers.graphs import dequantise, keep_last_columns, quantise_dynamically
 from analyzers.network import ENCODER_INPUTS, Network, open_session
 from analyzers.stream import pcm_to_floats
 from scenarios.sets import load_bundled_set
@@ -32,8 +34,8 @@ def encoded(windows):
     """The probabilities and pooled vectors of those windows, at a given precision."""
 
     @cache
-    def at(precision):
-        network = Network(load_model("frozen", precision).paths[0], None)
+    def at(precision, columns=None):
+        network = Network(replace(load_model("frozen", precision).encoder, columns=columns).build(), None)
         return [np.array(outputs) for outputs in zip(*map(network.encode, windows), strict=True)]
 
     return at
@@ -69,12 +71,55 @@ def test_but_for_rounding_its_activations_the_int8_rewrite_is_the_fp32_encoder(w
     assert pooled == pytest.approx(exact_pooled[0], abs=1e-3)
 
 
-@pytest.mark.parametrize("precision", ["int8", None], ids=["dynamic", "pipecat"])
-def test_quantised_encoders_follow_fp32(encoded, precision):
-    # Loose, as int8 arithmetic moves single scores by tenths and differs between CPUs.
-    probabilities, exact = encoded(precision)[0], encoded("fp32")[0]
-    assert 0 < np.abs(probabilities - exact).mean() < 0.25
-    assert np.corrcoef(probabilities, exact)[0, 1] > 0.8
+def distances(encoded, precision, columns=None):
+    """(windows, windows): from each vector to each of fp32's, in units of how far fp32's are apart."""
+    pooled, exact = encoded(precision, columns)[1], encoded("fp32", columns)[1]
+    apart = np.linalg.norm(exact[:, None] - exact, axis=-1)
+    return np.linalg.norm(pooled[:, None] - exact, axis=-1) / apart[apart > 0].mean()
+
+
+@pytest.mark.parametrize("columns", [None, 300])
+def test_the_int8_rewrite_gives_each_window_its_own_fp32_vector(encoded, columns):
+    found = distances(encoded, "int8", columns)
+    assert found.argmin(axis=1).tolist() == list(range(len(found)))
+    assert 0 < found.diagonal().mean() < 0.3
+
+
+def test_the_fp32_rewrite_has_the_weights_that_onnxruntime_makes_of_pipecats():
+    model = onnx.load(pipecat_model_path())
+    stored = {tensor.name for tensor in model.graph.initializer}
+    nodes = [
+        node for node in model.graph.node if node.op_type == "DequantizeLinear" and node.input[0] in stored
+    ]
+    outputs = [helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None) for node in nodes]
+    graph = helper.make_graph(nodes, "weights", [], outputs, model.graph.initializer)
+    weights = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    expected = onnxruntime.InferenceSession(weights.SerializeToString()).run(None, {})
+    rewritten = dequantise(model).graph
+    ours = {tensor.name: numpy_helper.to_array(tensor) for tensor in rewritten.initializer}
+    assert len(nodes) > 20
+    assert not any("Linear" in node.op_type for node in rewritten.node)
+    for node, values in zip(nodes, expected, strict=True):
+        np.testing.assert_allclose(ours[node.output[0]], values, rtol=1e-6)
+
+
+def test_a_short_window_is_deaf_to_what_came_before_it_and_to_nothing_else(windows):
+    network = Network(replace(load_model("frozen", "int8").encoder, columns=300).build(), None)
+    before, inside = windows[0].copy(), windows[0].copy()
+    before[:, :500] += 1
+    inside[:, 500] += 1
+    same, other, expected = (network.encode(window)[1].tolist() for window in (before, inside, windows[0]))
+    assert same == expected != other
+
+
+def test_a_short_window_keeps_the_positions_that_it_had_at_the_end_of_the_whole():
+    whole = dequantise(onnx.load(pipecat_model_path()))
+    [table] = (tensor for tensor in whole.graph.initializer if "embed_positions" in tensor.name)
+    expected = numpy_helper.to_array(table)[250:]
+    short = keep_last_columns(whole, 300).graph.initializer
+    assert np.array_equal(
+        *(numpy_helper.to_array(each) for each in short if each.name == table.name), expected
+    )
 
 
 def test_int8_products_are_exact_on_this_cpu_as_we_open_them(tmp_path):

@@ -162,3 +162,39 @@ def test_files_that_do_not_belong_with_the_tables_are_refused(files, scripted):
         with pytest.raises(AnalyzerError, match=message):
             StreamingEOTAnalyzer(**given, params=from_rule("one_shot", model=model))
     assert call(StreamingEOTAnalyzer(**both, params=from_rule(model=heads.parent))).events == plain_stop(3.0)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"head": "heads.onnx"}, "head: no such field"),
+        ({"commit": {"far10": [0.5, 0.5]}}, "table far10 has 2 thresholds for 3 points"),
+        ({"eager": {"far10_gen30": [0.5] * 4}}, "table far10_gen30 has 4 thresholds"),
+        ({"points": [0.5, 0.2, 1.2]}, "points must rise"),
+        ({"hold_s": 60}, "hold_s"),
+        ({"format": 3, "unheard_of": 1}, "upgrade turn-replay"),
+        ({"about": {"padding": " " * 5_000_000}}, "too large for a model card"),
+    ],
+)
+def test_a_mistake_in_a_model_card_gets_one_line(tmp_path, change, said):
+    card = model_folder(tmp_path) / "model.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | change))
+    with pytest.raises(AnalyzerError, match=said) as raised:
+        load_model(tmp_path)
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda saved: saved.update(precison="int8"), "precison: no such field"),
+        (lambda saved: saved["rule"].update(scorer={"pooled": [1.0]}), "needs 384 weights"),
+        (lambda saved: saved["rule"].update(scorer={"bias": float("nan")}), "bias"),
+    ],
+)
+def test_a_mistake_in_a_rule_file_is_named(rule_file, change, said):
+    saved = json.loads(rule_file.read_text())
+    change(saved)
+    rule_file.write_text(json.dumps(saved))
+    with pytest.raises(AnalyzerError, match=said):
+        from_rule(rule_file)
