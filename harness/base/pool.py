@@ -7,11 +7,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import loky
+import psutil
 
 from harness.errors import RunFailed
 
@@ -39,15 +40,12 @@ class Pool:
 
     def submit(self, task: Task[Result]) -> Callable[[], Result]:
         """Start a task. Calling the result waits for it."""
-        # Workers start here and inherit the mask, so Ctrl-C reaches only this process, which then ends them.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            future = self.executor.submit(task.work)
+            with _ctrl_c_held_back():
+                future = self.executor.submit(task.work)
         except BrokenExecutor as error:
             future = Future()
             future.set_exception(error)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return lambda: self._result(future, task)
 
     def in_order(self, tasks: Iterable[Task[Result]], ahead: int = 4) -> Iterator[Result]:
@@ -92,16 +90,30 @@ def local_pool(jobs: int | None = None) -> Iterator[Pool]:
         executor.shutdown(kill_workers=True)
 
 
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A worker that starts meanwhile inherits the mask, which covers it until it can ignore the signal."""
+    with ExitStack() as restore:
+        if hasattr(signal, "pthread_sigmask"):
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
+
+
 def _start_worker(parent: int) -> None:
     from loguru import logger
 
     logger.remove()
+    # Ctrl-C is for the parent, which then ends its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     # What an analyzer prints must not end up in the table or the JSON.
     os.dup2(2, 1)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 
 def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
+    with suppress(psutil.NoSuchProcess):
+        watched = psutil.Process(parent)
+        while watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(1)

@@ -68,8 +68,7 @@ def profile(
     from harness.cli import output
     from harness.cli.output import gate
     from harness.comparing.limits import on_trial, parse_limits, profile_paths
-    from harness.profiling.host import busy_warning
-    from harness.profiling.profile import run_profile
+    from harness.profiling.profile import busy_warning, run_profile
     from harness.reports.profile import profile_table
 
     limits = parse_limits(require, profile_paths())

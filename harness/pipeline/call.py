@@ -16,10 +16,12 @@ from pipecat.workers.runner import WorkerRunner
 
 from harness.base.events import Event
 from harness.errors import RunFailed
+from harness.pipeline.clip import Clip
 from harness.pipeline.draws import draw
 from harness.pipeline.llm import SimulatedLLM
-from harness.pipeline.recorder import TURN_TIMEOUT_S, EventLog, TurnRecorder, logged_errors
-from harness.pipeline.source import Clip, PacedSource, VadTape, vad_stage
+from harness.pipeline.patches import logged_errors
+from harness.pipeline.recorder import TURN_TIMEOUT_S, EventLog, TurnRecorder
+from harness.pipeline.source import PacedSource, VadTape, vad_stage
 from harness.plan.grid import Configuration
 
 _HANG_S = 15

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.pipeline.source import Clip
+from harness.pipeline.clip import Clip
 from harness.plan.grid import AgentSettings, Configuration
 
 

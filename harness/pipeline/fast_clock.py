@@ -1,33 +1,28 @@
-"""An event loop that skips idle time but still charges for compute.
-
-Pipecat reads `time.time` and `time.monotonic` directly and infers on thread pools, so all of those follow
-the loop while it runs. Other threads of the process keep the real ones.
-"""
+"""An event loop that skips idle time but still charges for compute."""
 
 import asyncio
 import selectors
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor, Future
 from functools import partial
 from typing import Any, TypeVar
-from unittest.mock import patch
+
+from harness.pipeline.patches import following
 
 Result = TypeVar("Result")
 
 # Fixed, so that rounding is the same in every run; not zero, which Pipecat takes for "never".
 _START = 1024.0
-_EPOCH = 1_700_000_000.0
 _one_at_a_time = threading.Lock()
 
 
 def run_fast(main: Coroutine[Any, Any, Result], cpu_scale: float = 0.0) -> Result:
     """Like `asyncio.run`, with each second of CPU taking `cpu_scale` seconds of the loop's time."""
     loop = FastLoop(cpu_scale)
-    with _one_at_a_time, _following(loop), asyncio.Runner(loop_factory=lambda: loop) as runner:
+    with _one_at_a_time, following(loop), asyncio.Runner(loop_factory=lambda: loop) as runner:
         return runner.run(main)
 
 
@@ -35,16 +30,20 @@ class FastLoop(asyncio.SelectorEventLoop):
     """Work on the loop delays the loop. A pool's jobs run at once but finish in turn, beside the loop."""
 
     def __init__(self, cpu_scale: float) -> None:
-        self._now = _START
+        self._now = self._stopwatch = _START
         self._cpu_scale = cpu_scale
-        self._credited = 0.0
-        self._inline = False
-        self._charged_up_to = self.cpu_time()
+        self._credited = self._blocked = 0.0
+        self._charged_up_to = self._busy_time()
         self._pools: defaultdict[Executor, deque[tuple[Future, Callable[[], Any]]]] = defaultdict(deque)
         super().__init__(_SkippingSelector(self._pass_time))
 
     def time(self) -> float:
         return self._now
+
+    def stopwatch(self) -> float:
+        """Like `time`, but it also moves within a step of the loop, so that code can time itself."""
+        self._stopwatch = max(self._stopwatch, self._now + self._busy_time() - self._charged_up_to)
+        return self._stopwatch
 
     def cpu_time(self) -> float:
         """CPU seconds used, counting work that was remembered instead of done."""
@@ -54,21 +53,9 @@ class FastLoop(asyncio.SelectorEventLoop):
         """Count CPU time that the running code saved by reusing a result."""
         self._credited += seconds
 
-    @contextmanager
-    def jobs_inline(self) -> Iterator[None]:
-        """Within this, `run_in_executor` is work on the loop: right for jobs far shorter than a frame."""
-        self._inline = True
-        try:
-            yield
-        finally:
-            self._inline = False
-
-    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future:  # type: ignore[override]
-        if not self._inline:
-            return super().run_in_executor(executor, func, *args)
-        future = self.create_future()
-        future.set_result(func(*args))
-        return future
+    def block(self, seconds: float) -> None:
+        """Hold up the running code, as `time.sleep` does, whatever the scale."""
+        self._blocked += seconds
 
     def submit(self, pool: Executor, job: Callable[[], Any]) -> Future:
         future: Future = Future()
@@ -84,6 +71,9 @@ class FastLoop(asyncio.SelectorEventLoop):
     async def shutdown_default_executor(self, timeout: float | None = None) -> None:
         """Its jobs ran on this thread. The base class would wait on another, which this loop can't do."""
 
+    def _busy_time(self) -> float:
+        return self._blocked + (self._cpu_scale and self._cpu_scale * self.cpu_time())
+
     def _start_next(self, pool: Executor) -> None:
         queue = self._pools[pool]
         while queue and not queue[0][0].set_running_or_notify_cancel():
@@ -91,14 +81,14 @@ class FastLoop(asyncio.SelectorEventLoop):
         if not queue:
             return
         future, job = queue[0]
-        began = self.cpu_time()
+        began = self._busy_time()
         try:
             deliver = partial(future.set_result, job())
         except Exception as error:
             deliver = partial(future.set_exception, error)
-        took = self.cpu_time() - began
+        took = self._busy_time() - began
         self._charged_up_to += took
-        self.call_later(took * self._cpu_scale, self._finish, pool, deliver)
+        self.call_later(took, self._finish, pool, deliver)
 
     def _finish(self, pool: Executor, deliver: Callable[[], None]) -> None:
         deliver()
@@ -106,9 +96,9 @@ class FastLoop(asyncio.SelectorEventLoop):
         self._start_next(pool)
 
     def _pass_time(self, idle: float) -> None:
-        cpu = self.cpu_time()
-        self._now += max(idle, (cpu - self._charged_up_to) * self._cpu_scale)
-        self._charged_up_to = cpu
+        busy = self._busy_time()
+        self._now += max(idle, busy - self._charged_up_to)
+        self._charged_up_to = busy
 
 
 class _SkippingSelector(selectors.SelectSelector):
@@ -122,21 +112,3 @@ class _SkippingSelector(selectors.SelectSelector):
         self._pass_time(timeout)
         # The first entry is the loop's own wake-up pipe.
         return super().select(0) if len(self.get_map()) > 1 else []
-
-
-@contextmanager
-def _following(loop: FastLoop) -> Iterator[None]:
-    owner, current = threading.get_ident(), threading.get_ident
-    real_time, real_monotonic, real_submit = time.time, time.monotonic, ThreadPoolExecutor.submit
-
-    def submit(pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
-        if current() != owner:
-            return real_submit(pool, job, *args, **kwargs)
-        return loop.submit(pool, partial(job, *args, **kwargs))
-
-    with (
-        patch.object(time, "time", lambda: loop.time() + _EPOCH if current() == owner else real_time()),
-        patch.object(time, "monotonic", lambda: loop.time() if current() == owner else real_monotonic()),
-        patch.object(ThreadPoolExecutor, "submit", submit),
-    ):
-        yield

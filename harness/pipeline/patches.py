@@ -1,21 +1,158 @@
-"""Reuse of ONNX sessions and encoder outputs between replays, without touching Pipecat's classes."""
+"""Every monkeypatch in the harness. Classes stay themselves and functions keep their signatures, so that a
+plug-in's own code runs as it does in a bot.
+"""
 
-import asyncio
+import hashlib
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache, partial, wraps
+from typing import Any, Protocol
 from unittest.mock import patch
 
 import numpy as np
-import onnxruntime
+from loguru import logger
+from onnxruntime import InferenceSession, SessionOptions
 
-from harness.pipeline.fast_clock import FastLoop
+ENCODER_INPUT = "input_features"
+# Given the real function, and then its arguments.
+Around = Callable[..., Any]
 
-_ENCODER_INPUT = ("input_features", [80, 800])
-_RealSession = onnxruntime.InferenceSession
-_sessions: dict[tuple[object, ...], Any] = {}
-_outputs: dict[tuple[object, ...], tuple[list[np.ndarray], float]] = {}
+
+def intercepted(owner: object, name: str, around: Around) -> AbstractContextManager[object]:
+    """Within this, calls of a class's or an object's method go through `around`."""
+    real = getattr(owner, name)
+    return patch.object(owner, name, wraps(real)(lambda *args, **kwargs: around(real, *args, **kwargs)))
+
+
+# Logging
+
+_errors: ContextVar[list[str] | None] = ContextVar("errors", default=None)
+_collecting: dict[int, list[str]] = {}
+
+
+@cache
+def take_over_logging() -> None:
+    """Print nothing and hear every error, even after a plug-in's `logger.remove()` or `logger.remove(0)`."""
+
+    def collect(message: Any) -> None:
+        # A thread belongs to no call, so its error counts against all that are running.
+        own = _errors.get()
+        for errors in _collecting.values() if own is None else [own]:
+            errors.append(message.record["message"])
+
+    def remove(real: Callable[..., None], self: Any, handler_id: int | None = None) -> None:
+        if handler_id != 0:
+            real(self, handler_id)
+        if handler_id is None:
+            logger.add(collect, level="ERROR", format=lambda record: "", colorize=False)
+
+    intercepted(type(logger), "remove", remove).__enter__()
+    logger.remove()
+
+
+@contextmanager
+def logged_errors() -> Iterator[list[str]]:
+    """Collects the errors that this task and its children log.
+
+    Pipecat catches exceptions in processors, handlers and the VAD, logs them and carries on. Left alone,
+    a broken analyzer would be scored as one that heard nothing.
+    """
+    take_over_logging()
+    errors: list[str] = []
+    token, _collecting[id(errors)] = _errors.set(errors), errors
+    try:
+        yield errors
+    finally:
+        del _collecting[id(errors)]
+        _errors.reset(token)
+
+
+# The fast clock
+
+_EPOCH = 1_700_000_000.0
+
+
+class Clock(Protocol):
+    """What `FastLoop` offers in place of the system's time and threads."""
+
+    def time(self) -> float: ...
+    def stopwatch(self) -> float: ...
+    def cpu_time(self) -> float: ...
+    def charge(self, seconds: float) -> None: ...
+    def block(self, seconds: float) -> None: ...
+    def submit(self, pool: Executor, job: Callable[[], Any]) -> Future: ...
+
+
+class _Followed(threading.local):
+    clock: Clock | None = None
+
+
+_followed = _Followed()
+
+
+def _switching(real: Callable[..., Any], fast: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(real)
+    def switch(*args: Any, **kwargs: Any) -> Any:
+        clock = _followed.clock
+        return real(*args, **kwargs) if clock is None else fast(clock, *args, **kwargs)
+
+    return switch
+
+
+def _in_nanoseconds(read: Callable[[Clock], float]) -> Callable[[Clock], int]:
+    return lambda clock: round(read(clock) * 1e9)
+
+
+_READINGS: dict[str, Callable[[Clock], float]] = {
+    "time": lambda clock: clock.time() + _EPOCH,
+    "monotonic": lambda clock: clock.time(),
+    "perf_counter": lambda clock: clock.stopwatch(),
+}
+_FAST_TIME: dict[str, Callable[..., Any]] = {
+    **_READINGS,
+    **{f"{name}_ns": _in_nanoseconds(read) for name, read in _READINGS.items()},
+    "sleep": lambda clock, seconds: clock.block(seconds),
+}
+# Made once, so that a name which a plug-in took with `from time import ...` follows every later call too.
+_TIME = {name: _switching(getattr(time, name), fast) for name, fast in _FAST_TIME.items()}
+_submit = _switching(
+    ThreadPoolExecutor.submit,
+    lambda clock, pool, job, /, *args, **kwargs: clock.submit(pool, partial(job, *args, **kwargs)),
+)
+
+
+@contextmanager
+def following(clock: Clock | None) -> Iterator[None]:
+    """Within this, `time` and thread pools follow the clock in this thread, and stay real in others.
+
+    With None nothing changes yet, but a module imported meanwhile will follow a later clock.
+    """
+    with ExitStack() as patches:
+        patches.enter_context(patch.multiple(time, **_TIME))
+        patches.enter_context(patch.object(ThreadPoolExecutor, "submit", _submit))
+        if clock:
+            from pipecat.frames.frames import VADUserStartedSpeakingFrame, VADUserStoppedSpeakingFrame
+
+            for frame in (VADUserStartedSpeakingFrame, VADUserStoppedSpeakingFrame):
+                patches.enter_context(intercepted(frame, "__init__", _stamped))
+        patches.callback(setattr, _followed, "clock", _followed.clock)
+        _followed.clock = clock
+        yield
+
+
+def _stamped(init: Callable[..., None], frame: object, *args: Any, **kwargs: Any) -> None:
+    """These frames took the real `time.time` for their second field when Pipecat was imported."""
+    init(frame, *args, **(kwargs if len(args) > 1 else {"timestamp": time.time()} | kwargs))
+
+
+# ONNX Runtime
+
+_loaded: dict[tuple[object, ...], dict[str, Any]] = {}
 
 
 def only_the_vad(path: str) -> bool:
@@ -25,44 +162,53 @@ def only_the_vad(path: str) -> bool:
 
 @contextmanager
 def reusing_sessions(only: Callable[[str], bool] = lambda path: True) -> Iterator[None]:
-    """Within this, opening a file again gives the same session. Remembered outputs are dropped at its end."""
+    """Within this, sessions on the same file with the same options share one loaded model."""
 
-    def open_session(path: Any, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(path, str | os.PathLike) or not only(str(path)):
-            return _RealSession(path, *args, **kwargs)
-        key = (str(path), os.stat(path).st_mtime_ns)  # noqa: PTH116
-        if key not in _sessions:
-            session = _RealSession(path, *args, **kwargs)
-            is_encoder = [(each.name, each.shape[1:]) for each in session.get_inputs()] == [_ENCODER_INPUT]
-            _sessions[key] = _RememberingEncoder(session) if is_encoder else session
-        return _sessions[key]
+    def load(init: Callable[..., None], session: Any, path_or_bytes: Any, *args: Any, **kwargs: Any) -> None:
+        if not isinstance(path_or_bytes, str | os.PathLike) or not only(path := str(path_or_bytes)):
+            return init(session, path_or_bytes, *args, **kwargs)
+        changed = os.path.isfile(path) and os.stat(path).st_mtime_ns  # noqa: PTH113, PTH116
+        key = (path, changed, *kwargs, *map(_described, (*args, *kwargs.values())))
+        if key not in _loaded:
+            init(session, path_or_bytes, *args, **kwargs)
+            _warm_up(session)
+            _loaded[key] = vars(session).copy()
+        vars(session).update(_loaded[key])
 
-    try:
-        with patch.object(onnxruntime, "InferenceSession", open_session):
-            yield
-    finally:
-        _outputs.clear()
+    with intercepted(InferenceSession, "__init__", load):
+        yield
 
 
-class _RememberingEncoder:
+def _described(argument: object) -> str:
+    if not isinstance(argument, SessionOptions):
+        return repr(argument)
+    settings = (name for name, member in vars(SessionOptions).items() if isinstance(member, property))
+    return repr([getattr(argument, name) for name in settings])
+
+
+def _warm_up(session: InferenceSession) -> None:
+    """An encoder's first pass is slow, and would be charged to whichever silence a worker began with."""
+    match [(each.name, each.type, each.shape[1:]) for each in session.get_inputs()]:
+        case [(name, "tensor(float)", [int(bands), int(columns)])] if name == ENCODER_INPUT:
+            session.run(None, {name: np.zeros((1, bands, columns), np.float32)})
+
+
+@contextmanager
+def remembering_encoders() -> Iterator[None]:
     """On the fast clock, answers a repeated window from memory and charges what it first took."""
+    answers: dict[tuple[object, ...], tuple[list[np.ndarray], float]] = {}
 
-    def __init__(self, session: onnxruntime.InferenceSession) -> None:
-        self._session = session
-        # A first pass is slow, and would be charged to whichever silence a worker began with.
-        session.run(None, {"input_features": np.zeros((1, 80, 800), np.float32)})
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._session, name)
-
-    def run(self, names: list[str] | None, inputs: dict[str, np.ndarray], *args: Any) -> list[np.ndarray]:
-        loop = asyncio._get_running_loop()
-        if not isinstance(loop, FastLoop):
-            return self._session.run(names, inputs, *args)
-        key = (self, *(names or ()), inputs["input_features"].tobytes())
-        if key in _outputs:
-            loop.charge(_outputs[key][1])
+    def run(real: Around, session: Any, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
+        clock, window = _followed.clock, input_feed.get(ENCODER_INPUT)
+        if clock is None or len(input_feed) > 1 or not isinstance(window, np.ndarray):
+            return real(session, output_names, input_feed, run_options)
+        key = (session._sess, *(output_names or ()), window.shape, hashlib.sha256(window.tobytes()).digest())
+        if key in answers:
+            clock.charge(answers[key][1])
         else:
-            began = loop.cpu_time()
-            _outputs[key] = self._session.run(names, inputs, *args), loop.cpu_time() - began
-        return _outputs[key][0]
+            began = clock.cpu_time()
+            answers[key] = real(session, output_names, input_feed, run_options), clock.cpu_time() - began
+        return [output.copy() for output in answers[key][0]]
+
+    with intercepted(InferenceSession, "run", run):
+        yield

@@ -1,12 +1,9 @@
 """The stop strategy under test, wired to the event log."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
-from loguru import logger
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.frames.frames import (
     Frame,
@@ -134,29 +131,3 @@ def _strategy_for(subject: Subject, wait_for_transcript: bool) -> BaseUserTurnSt
     needs_ours = hasattr(subject, "pop_eager") or hasattr(subject, "update_vad_stop_secs")
     kind = TurnAnalyzerEagerUserTurnStopStrategy if needs_ours else TurnAnalyzerUserTurnStopStrategy
     return kind(turn_analyzer=subject, wait_for_transcript=wait_for_transcript)
-
-
-_listening: ContextVar[list[str] | None] = ContextVar("listening", default=None)
-
-
-@contextmanager
-def logged_errors() -> Iterator[list[str]]:
-    """Collects errors logged by this task and its children, and by threads, which belong to no task.
-
-    Pipecat catches exceptions in processors, handlers and the VAD, logs them and carries on. Left alone,
-    a broken analyzer would be scored as one that heard nothing.
-    """
-    errors: list[str] = []
-    token = _listening.set(errors)
-    sink = logger.add(
-        lambda message: errors.append(message.record["message"]),
-        level="ERROR",
-        format=lambda record: "",
-        colorize=False,
-        filter=lambda record: _listening.get() is errors or _listening.get() is None,
-    )
-    try:
-        yield errors
-    finally:
-        logger.remove(sink)
-        _listening.reset(token)

@@ -1,56 +1,22 @@
-"""The paced source: audio frames against absolute deadlines."""
+"""What stands in for the transport: frames against absolute deadlines, and the VAD's answers from a tape."""
 
 import asyncio
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
-import numpy as np
 from pipecat.audio.vad.silero import SileroVADAnalyzer
-from pipecat.audio.vad.vad_analyzer import VADParams, VADState
-from pipecat.frames.frames import (
-    Frame,
-    InputAudioRawFrame,
-    VADUserStartedSpeakingFrame,
-    VADUserStoppedSpeakingFrame,
-)
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
+from pipecat.frames.frames import Frame, InputAudioRawFrame
 from pipecat.processors.audio.vad_processor import VADProcessor
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
-from harness.base.events import PEAK_STEP_S
+from harness.errors import RunFailed
+from harness.pipeline.clip import Clip
 from harness.pipeline.fast_clock import FastLoop
-from harness.plan.grid import Configuration, VadSettings
-from scenarios.silence import Silence
-from scenarios.window import Window
-
-
-@dataclass(frozen=True)
-class Clip:
-    """Frames of 16-bit audio with the time each is due, and the end of speech, from the clip's start."""
-
-    frames: list[tuple[float, bytes]]
-    sample_rate: int
-    end_of_speech_s: float
-    peaks: Sequence[int] = ()
-    silence_id: str = ""
-
-    @property
-    def duration_s(self) -> float:
-        return self.frames[-1][0]
-
-
-def load_clip(silence: Silence, configuration: Configuration) -> Clip:
-    condition = configuration.condition
-    window = condition.window(silence, configuration.after_s)
-    frames = condition.deliveries(silence, window, configuration.frame_ms)
-    return Clip(frames, window.sample_rate, window.offset / window.sample_rate, _peaks(window), silence.id)
-
-
-def _peaks(window: Window) -> list[int]:
-    steps = np.arange(0, len(window.samples), round(PEAK_STEP_S * window.sample_rate))
-    peaks = np.maximum.reduceat(np.abs(window.samples, dtype=np.float32), steps)
-    return np.ceil(peaks * (100 / 32768)).astype(int).tolist()
+from harness.pipeline.patches import logged_errors
+from harness.plan.grid import VadSettings
 
 
 class PacedSource(FrameProcessor):
@@ -65,46 +31,64 @@ class PacedSource(FrameProcessor):
         await self.push_frame(frame, direction)
 
     async def play(self, clip: Clip, start: float) -> None:
+        now = asyncio.get_running_loop().time
         for due, audio in clip.frames:
-            await asyncio.sleep(start + due - time.monotonic())
-            self.lateness.append(max(0.0, time.monotonic() - start - due))
+            await asyncio.sleep(start + due - now())
+            self.lateness.append(max(0.0, now() - start - due))
             await self.push_frame(InputAudioRawFrame(audio, clip.sample_rate, 1))
 
 
-# The VAD's answer to each frame, and the CPU seconds it took.
-VadTape = list[tuple[VADState, float]]
+class VadTape(NamedTuple):
+    """The value of Silero's state after each frame, and the CPU seconds that a frame took on average."""
+
+    states: list[int]
+    frame_s: float
 
 
 def vad_stage(settings: VadSettings, tape: VadTape | None = None) -> VADProcessor:
-    """With a tape (fast clock only), Silero runs if the tape is empty, and is replayed from it if not."""
     params = VADParams(**asdict(settings))
-    silero = SileroVADAnalyzer(params=params) if tape is None else _TapedSilero(params, tape)
-    return _ClockedVADProcessor(vad_analyzer=silero)
+    return VADProcessor(vad_analyzer=TapedVad(params, tape) if tape else SileroVADAnalyzer(params=params))
 
 
-class _ClockedVADProcessor(VADProcessor):
-    async def broadcast_frame(self, frame_cls: type[Frame], **kwargs: Any) -> None:
-        # These frames bound the real `time.time` as their default when Pipecat was imported.
-        if frame_cls in (VADUserStartedSpeakingFrame, VADUserStoppedSpeakingFrame):
-            kwargs["timestamp"] = time.time()
-        await super().broadcast_frame(frame_cls, **kwargs)
+def record_vad(settings: VadSettings, clip: Clip) -> VadTape:
+    """Run Pipecat's Silero over a clip, with nothing between the frames."""
+    silero = SileroVADAnalyzer(params=VADParams(**asdict(settings)))
+    silero.set_sample_rate(clip.sample_rate)
+
+    async def listen() -> list[int]:
+        return [(await silero.analyze_audio(audio)).value for _, audio in clip.frames]
+
+    began = time.thread_time()
+    with logged_errors() as errors, asyncio.Runner(loop_factory=_ThreadlessLoop) as runner:
+        states = runner.run(listen())
+    if errors:
+        raise RunFailed(errors[0])
+    return VadTape(states, (time.thread_time() - began) / len(states))
 
 
-class _TapedSilero(SileroVADAnalyzer):
+class _ThreadlessLoop(asyncio.SelectorEventLoop):
+    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future:  # type: ignore[override]
+        future = self.create_future()
+        future.set_result(func(*args))
+        return future
+
+
+class TapedVad(VADAnalyzer):
+    """On the fast clock, gives a tape's answers and charges the time that they took."""
+
     def __init__(self, params: VADParams, tape: VadTape) -> None:
         super().__init__(params=params)
-        self._tape = tape
-        self._recorded = iter(tape) if tape else None
+        self._states = map(VADState, tape.states)
+        self._frame_s = tape.frame_s
+
+    def num_frames_required(self) -> int:
+        return 1
+
+    def voice_confidence(self, buffer: bytes) -> float:
+        raise NotImplementedError("a tape holds states only")
 
     async def analyze_audio(self, buffer: bytes) -> VADState:
         loop = asyncio.get_running_loop()
         assert isinstance(loop, FastLoop)
-        if self._recorded:
-            state, took = next(self._recorded)
-            loop.charge(took)
-            return state
-        began = loop.cpu_time()
-        with loop.jobs_inline():
-            state = await super().analyze_audio(buffer)
-        self._tape.append((state, loop.cpu_time() - began))
-        return state
+        loop.charge(self._frame_s)
+        return next(self._states)

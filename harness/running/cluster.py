@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-from loguru import logger
 from threadpoolctl import threadpool_limits
 
 from analyzers.models import Model, load_model
@@ -183,7 +182,6 @@ def _run_alone(pickled_work: bytes, expected: dict[str, str]) -> Any:
 
 @cache
 def _prepare_process() -> None:
-    logger.remove()
     load_pipecat()
     threadpool_limits(1)
 

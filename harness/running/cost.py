@@ -1,95 +1,149 @@
-"""The paced pass: one configuration in real time, measured. Runs in a fresh worker process."""
+"""The one measurement of cost: clips played in real time, in a fresh process. A replay's paced pass and
+`replay profile` both use it. This is the side that starts the processes; `meter` runs inside them.
+"""
 
-import asyncio
 import gc
 import time
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import TypedDict, TypeVar
 
-import numpy as np
 import psutil
-from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
-from pipecat.frames.frames import Frame, InputAudioRawFrame
 
 from harness.base.events import Event
-from harness.pipeline.call import Call
-from harness.pipeline.patches import only_the_vad, reusing_sessions
-from harness.pipeline.recorder import Subject
-from harness.pipeline.source import load_clip
+from harness.base.pool import Pool, Task, core_count, local_pool
+from harness.pipeline.clip import Clip
+from harness.plan.analyzers import Timer
 from harness.plan.grid import Configuration
-from harness.running.worker import blamed_on
-from harness.store.record import Cost
-from scenarios.silence import Silence
+from harness.running.worker import PATIENCE_S, blamed_on, load_pipecat
 
-MEGABYTE = 1e6
+Result = TypeVar("Result")
 
-
-def cpu_seconds() -> float:
-    """User and system time of all the process's threads."""
-    times = psutil.Process().cpu_times()
-    return times.user + times.system
+CAN_PIN = hasattr(psutil.Process, "cpu_affinity")
+# A paced call takes a few per cent of a core.
+_PER_CORE = 3
+# So that processes playing the same audio don't decide at the same moment.
+_STAGGER_S = 0.107
 
 
-def resident_mb() -> float:
-    return psutil.Process().memory_info().rss / MEGABYTE
+class Milliseconds(TypedDict):
+    p50: float | None
+    p99: float | None
+    max: float | None
 
 
-def time_frames(subject: Subject) -> list[float]:
-    """A list that gains the wall time the subject spends on each audio frame, in seconds."""
+class Trial(TypedDict):
+    """What one process's calls cost; docs/profiling.md defines each figure. Shares are of one core."""
 
-    took: list[float] = []
-    name = "append_audio" if isinstance(subject, BaseTurnAnalyzer) else "process_frame"
-    method = getattr(subject, name)
-
-    def append_audio(*args: Any) -> Any:
-        began = time.perf_counter()
-        state = method(*args)
-        took.append(time.perf_counter() - began)
-        return state
-
-    async def process_frame(frame: Frame) -> Any:
-        began = time.perf_counter()
-        result = await method(frame)
-        if isinstance(frame, InputAudioRawFrame):
-            took.append(time.perf_counter() - began)
-        return result
-
-    setattr(subject, name, append_audio if name == "append_audio" else process_frame)
-    return took
+    core_share: float
+    detector_share: float
+    stage_share: dict[str, float]
+    rss_mb: float
+    rss_added_mb: float
+    frame_ms: Milliseconds
+    frame_ms_p99: float | None
+    late_ms: Milliseconds
+    late_ms_p99: float | None
+    decision_delay_ms: Milliseconds
+    queue_ms: Milliseconds
+    inference_ms: Milliseconds
+    decisions: int
+    stale_decisions: int
+    load_s: float
+    blas_threads: int | None
 
 
-def measure_cost(configuration: Configuration, silences: Sequence[Silence]) -> tuple[Cost, list[list[Event]]]:
-    """CPU counts from each first frame to the last, so loading models and audio is left out."""
+@dataclass(frozen=True)
+class Bench:
+    """One process's work: a call for each clip, all at once. `about` names it in errors."""
 
-    configuration = replace(configuration, clock="real")
-    cpu = wall = 0.0
-    memory: list[tuple[float, float]] = []
-    frame_p99: list[float] = []
+    configuration: Configuration
+    clips: Sequence[Clip]
+    about: str
 
-    async def replay(silence: Silence) -> list[Event]:
-        nonlocal cpu, wall
-        clip = load_clip(silence, configuration)
-        before = resident_mb()
-        call = Call(configuration, clip)
-        frame_times = time_frames(call.subject)
-        async with call.running():
-            cpu, wall = cpu - cpu_seconds(), wall - time.monotonic()
-            await call.play()
-            cpu, wall = cpu + cpu_seconds(), wall + time.monotonic()
-            audio_mb = sum(len(audio) for _, audio in clip.frames) / MEGABYTE
-            memory.append((resident_mb() - audio_mb, resident_mb() - before))
-        frame_p99.append(float(np.percentile(frame_times, 99)))
-        return call.log.events
 
-    logs = []
-    for silence in silences:
-        with blamed_on(configuration, silence), reusing_sessions(only_the_vad):
-            logs.append(asyncio.run(replay(silence)))
-        gc.collect()
-    # Later silences find memory that the first one freed, so only the first shows what a call adds.
-    rss_mb, rss_added_mb = memory[0]
-    frame_ms_p99 = float(np.median(frame_p99)) * 1000
-    return Cost(
-        core_share=cpu / wall, rss_mb=rss_mb, rss_added_mb=rss_added_mb, frame_ms_p99=frame_ms_p99
-    ), logs
+class Batch:
+    """Fresh processes side by side. None starts a step until all have finished the one before, so that
+    one's start-up never disturbs another's measurement.
+    """
+
+    def __init__(self, benches: Sequence[Bench], pools: Sequence[Pool]) -> None:
+        self._processes = list(zip(benches, pools, strict=True))
+        self._warming_up = self._start(_warm_up, PATIENCE_S, stagger_s=0)
+
+    @property
+    def import_s(self) -> list[float]:
+        return [result() for result in self._warming_up]
+
+    def trials(self) -> list[tuple[Trial, list[list[Event]]]]:
+        """Each process's figures, and the log of each of its calls."""
+        # An overloaded trial runs long, and stock loads a model for each call.
+        longest_s = max(4 * bench.clips[0].duration_s + len(bench.clips) for bench, _ in self._processes)
+        return self.run(_trial, longest_s + max(bench.configuration.llm.high for bench, _ in self._processes))
+
+    def run(self, step: Callable[[Bench], Result], longest_s: float) -> list[Result]:
+        for warmed_up in self._warming_up:
+            warmed_up()
+        return [result() for result in self._start(step, PATIENCE_S + longest_s, _STAGGER_S)]
+
+    def _start(
+        self, step: Callable[[Bench], Result], timeout_s: float, stagger_s: float
+    ) -> list[Callable[[], Result]]:
+        return [
+            pool.submit(Task(partial(_take_step, step, bench, position * stagger_s), bench.about, timeout_s))
+            for position, (bench, pool) in enumerate(self._processes)
+        ]
+
+
+@contextmanager
+def fresh_processes(benches: Sequence[Bench]) -> Iterator[Iterator[Batch]]:
+    """A process for each bench, a few at a time; one with several calls has the machine to itself.
+
+    The first batch starts up at once, and each later one when it is asked for.
+    """
+    size = 1 if any(len(bench.clips) > 1 for bench in benches) else _PER_CORE * core_count()
+    with ExitStack() as running:
+
+        def start(first: int) -> Batch:
+            running.close()
+            batch = benches[first : first + size]
+            return Batch(batch, [running.enter_context(local_pool(1)) for _ in batch])
+
+        yield chain([start(0)] if benches else [], map(start, range(size, len(benches), size)))
+
+
+# The rest runs in the fresh processes.
+
+
+def _take_step(step: Callable[[Bench], Result], bench: Bench, delay_s: float) -> Result:
+    time.sleep(delay_s)
+    with blamed_on(bench.about):
+        return step(bench)
+
+
+def _warm_up(bench: Bench) -> float:
+    """Run the pipeline once with no model, so that what is added later is the analyzer's alone."""
+    if len(bench.clips) > 1 and CAN_PIN:
+        # Threads that start later inherit this.
+        psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[-1:])
+    began = time.perf_counter()
+    load_pipecat()
+    import_s = time.perf_counter() - began
+    from harness.pipeline.call import Call
+    from harness.pipeline.fast_clock import run_fast
+    from harness.pipeline.patches import only_the_vad, reusing_sessions
+
+    plain, clip = replace(bench.configuration, detector=Timer("timer", 1.0), clock="fast"), bench.clips[0]
+    with reusing_sessions(only_the_vad):
+        run_fast(Call(plain, replace(clip, frames=clip.frames[:700])).replay())
+    gc.collect()
+    return import_s
+
+
+def _trial(bench: Bench) -> tuple[Trial, list[list[Event]]]:
+    from harness.running.meter import play_metered
+
+    return play_metered(replace(bench.configuration, clock="real"), bench.clips)

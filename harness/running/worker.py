@@ -1,29 +1,21 @@
-"""What a worker process does with a silence, on each clock."""
+"""What a worker process does with a silence, on each clock. Pipecat is imported only there."""
 
 import asyncio
 import gc
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 
 from harness.base.events import Event
-from harness.base.pool import Pool, Task, core_count, local_pool
 from harness.errors import RunFailed
-from harness.plan.analyzers import Timer
+from harness.pipeline.clip import Clip, load_clip
 from harness.plan.grid import Configuration
-from harness.store.record import Cost
 from scenarios.silence import Silence
 
-if TYPE_CHECKING:
-    from harness.pipeline.call import Call
-
-# Not a multiple of the frame length, so that overlapping calls neither wake nor decide together.
-_STAGGER_S = 0.413
 # For a worker to start and load models, or for one silence to play, on a busy machine.
 PATIENCE_S = 45.0
+# Not a multiple of the frame length, so that overlapping calls neither wake nor decide together.
+_STAGGER_S = 0.413
 
 
 def about(configurations: Sequence[Configuration], silences: Sequence[Silence]) -> str:
@@ -31,24 +23,21 @@ def about(configurations: Sequence[Configuration], silences: Sequence[Silence]) 
     return f"{names} on silence {' or '.join(silence.id for silence in silences)}"
 
 
-class _Blamed(RunFailed):
-    pass
-
-
 @contextmanager
-def blamed_on(configuration: Configuration, *silences: Silence) -> Iterator[None]:
-    """Any exception fails the run, naming the analyzer and the silence. The innermost use knows best."""
+def blamed_on(work: str) -> Iterator[None]:
+    """Any exception fails the run, naming the work."""
     try:
         yield
-    except _Blamed:
-        raise
     except Exception as error:
         cause = str(error) if isinstance(error, RunFailed) else f"{type(error).__name__}: {error}"
-        raise _Blamed(f"{about([configuration], silences)} failed: {cause}") from error
+        raise RunFailed(f"{work} failed: {cause}") from error
 
 
 @cache
 def load_pipecat() -> None:
+    from harness.pipeline.patches import take_over_logging
+
+    take_over_logging()
     import harness.pipeline.call  # noqa: F401
 
     # Otherwise each full collection walks all of Pipecat, and stalls a frame for tens of milliseconds.
@@ -60,16 +49,17 @@ def replay_fast(configurations: Sequence[Configuration], silence: Silence) -> li
     load_pipecat()
     from harness.pipeline.call import Call
     from harness.pipeline.fast_clock import run_fast
-    from harness.pipeline.patches import reusing_sessions
-    from harness.pipeline.source import Clip, VadTape, load_clip
+    from harness.pipeline.patches import following, remembering_encoders, reusing_sessions
+    from harness.pipeline.source import VadTape, record_vad
 
     heard: dict[object, tuple[Clip, VadTape]] = {}
     logs = []
-    with reusing_sessions():
+    with following(None), reusing_sessions(), remembering_encoders():
         for configuration in configurations:
-            with blamed_on(configuration, silence):
+            with blamed_on(about([configuration], [silence])):
                 if configuration.hearing not in heard:
-                    heard[configuration.hearing] = load_clip(silence, configuration), []
+                    clip = load_clip(silence, configuration)
+                    heard[configuration.hearing] = clip, record_vad(configuration.vad, clip)
                 call = Call(configuration, *heard[configuration.hearing])
                 logs.append(run_fast(call.replay(), configuration.cpu_scale))
     return logs
@@ -80,93 +70,17 @@ def replay_overlapped(configuration: Configuration, silences: Sequence[Silence])
     load_pipecat()
     from harness.pipeline.call import Call
     from harness.pipeline.patches import reusing_sessions
-    from harness.pipeline.source import load_clip
 
-    async def replay(call: "Call", silence: Silence, delay: float) -> list[Event]:
-        await asyncio.sleep(delay)
-        with blamed_on(configuration, silence):
+    async def replay(position: int) -> list[Event]:
+        with blamed_on(about([configuration], [silences[position]])):
+            # Every call is built before the first one plays.
+            call = Call(configuration, load_clip(silences[position], configuration))
+            await asyncio.sleep(0)
+            await asyncio.sleep(position * _STAGGER_S)
             return await call.replay()
 
     async def replay_all() -> list[list[Event]]:
-        replays = []
-        for position, silence in enumerate(silences):
-            with blamed_on(configuration, silence):
-                call = Call(configuration, load_clip(silence, configuration))
-            replays.append((call, silence, position * _STAGGER_S))
-        return await asyncio.gather(*(replay(*each) for each in replays))
+        return await asyncio.gather(*map(replay, range(len(silences))))
 
     with reusing_sessions():
         return asyncio.run(replay_all())
-
-
-def replay_measured(
-    configuration: Configuration, silences: Sequence[Silence]
-) -> tuple[Cost, list[list[Event]]]:
-    """One silence after another in real time, with what that cost."""
-    from harness.running.cost import measure_cost
-
-    return measure_cost(configuration, silences)
-
-
-Step = Callable[[Configuration, Sequence[Silence]], Any]
-
-# A paced call takes a few per cent of a core.
-_PER_CORE = 3
-# So that processes playing the same audio don't all decide at the same moment.
-_PROCESS_STAGGER_S = 0.317
-
-
-def in_fresh_processes(
-    configurations: Sequence[Configuration],
-    silences: Sequence[Silence],
-    steps: Sequence[Step],
-    step_s: float,
-    *,
-    alone: bool = False,
-) -> Iterator[tuple[Any, ...]]:
-    """For each configuration, the seconds its imports took and the result of each step.
-
-    Processes run side by side unless `alone`, and none starts a step until all have finished the one before,
-    so that one's start-up never disturbs another's measurement. A step may take `step_s`.
-    """
-    at_once = 1 if alone else _PER_CORE * core_count()
-    for first in range(0, len(configurations), at_once):
-        with ExitStack() as stack:
-            batch = [
-                (each, stack.enter_context(local_pool(1))) for each in configurations[first : first + at_once]
-            ]
-            results = [_together(batch, silences, step, PATIENCE_S + step_s) for step in (_warm_up, *steps)]
-        yield from zip(*results, strict=True)
-
-
-def _together(
-    batch: list[tuple[Configuration, Pool]], silences: Sequence[Silence], step: Step, timeout_s: float
-) -> list[Any]:
-    started = []
-    for configuration, pool in batch:
-        work = partial(_blamed, step, configuration, silences)
-        started.append(pool.submit(Task(work, about([configuration], silences), timeout_s)))
-        time.sleep(_PROCESS_STAGGER_S)
-    return [result() for result in started]
-
-
-def _blamed(step: Step, configuration: Configuration, silences: Sequence[Silence]) -> Any:
-    with blamed_on(configuration, *silences):
-        return step(configuration, silences)
-
-
-def _warm_up(configuration: Configuration, silences: Sequence[Silence]) -> float:
-    """Run the pipeline once with no model, so that what is added later is the analyzer's alone."""
-    began = time.perf_counter()
-    load_pipecat()
-    import_s = time.perf_counter() - began
-    from harness.pipeline.call import Call
-    from harness.pipeline.fast_clock import run_fast
-    from harness.pipeline.patches import only_the_vad, reusing_sessions
-    from harness.pipeline.source import load_clip
-
-    plain = replace(configuration, detector=Timer("timer", 1.0), clock="fast")
-    with reusing_sessions(only_the_vad):
-        run_fast(Call(plain, load_clip(silences[0], plain)).replay())
-    gc.collect()
-    return import_s

@@ -7,9 +7,9 @@ from pipecat.audio.vad.vad_analyzer import VADState
 from analyzers.timer import TimerAnalyzer, TimerParams
 from harness.base.events import labelled
 from harness.pipeline.call import Call
+from harness.pipeline.clip import Clip
 from harness.pipeline.fast_clock import run_fast
 from harness.pipeline.patches import reusing_sessions
-from harness.pipeline.source import Clip
 from harness.plan.analyzers import Timer
 from harness.plan.grid import AgentSettings, Configuration, Latency
 from harness.scoring.outcomes import score_silence

@@ -1,8 +1,8 @@
 import pytest
 
 from harness.options import AnalyzerOptions
+from harness.pipeline.clip import Clip
 from harness.pipeline.draws import draw
-from harness.pipeline.source import Clip
 from harness.plan.grid import plan_configurations
 from harness.store.read import load_run
 from tests.commands import silence_rows

@@ -8,10 +8,11 @@ from pipecat.frames.frames import EndWorkerFrame
 from pipecat.processors.filters.identity_filter import IdentityFilter
 from pipecat.processors.frame_processor import FrameDirection
 
+from harness.pipeline.clip import load_clip
 from harness.pipeline.fast_clock import run_fast
 from harness.pipeline.recorder import EventLog, logged_errors
 from harness.pipeline.services import SimulatedLLMService, SimulatedSTT, SimulatedVoice
-from harness.pipeline.source import PacedSource, load_clip
+from harness.pipeline.source import PacedSource
 from harness.plan.analyzers import Timer
 from harness.plan.grid import Configuration
 from scenarios.sets import load_bundled_set

@@ -10,8 +10,8 @@ from analyzers.timer import TimerAnalyzer
 from harness.base.events import labelled
 from harness.errors import RunFailed
 from harness.pipeline.call import Call
+from harness.pipeline.clip import load_clip
 from harness.pipeline.fast_clock import run_fast
-from harness.pipeline.source import load_clip
 from harness.plan.analyzers import SmartTurn, Streaming, Timer
 from harness.plan.grid import Configuration, VadSettings
 from harness.running.worker import replay_fast

@@ -1,24 +1,32 @@
 import asyncio
 import json
 import time
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pipecat.audio.turn.base_turn_analyzer import EndOfTurnState
 
-from analyzers.timer import TimerAnalyzer
 from harness.cli.output import show
 from harness.pipeline.call import Call
 from harness.pipeline.fast_clock import run_fast
-from harness.plan.analyzers import SmartTurn
+from harness.plan.analyzers import SmartTurn, Timer
 from harness.plan.grid import Configuration
-from harness.profiling.host import busy_warning
-from harness.profiling.meter import Meter
-from harness.profiling.profile import MAX_CALLS, find_capacity
-from harness.profiling.trial import CallAudio, _play_together
+from harness.profiling.capacity import MAX_CALLS, find_capacity
+from harness.profiling.profile import busy_warning
+from harness.profiling.trial import CallAudio
 from harness.reports.profile import profile_table
+from harness.running.meter import Meter
+from scenarios.conditions import parse_condition
 from scenarios.sets import load_bundled_set
+
+
+def call_audio(analyzer, **settings):
+    return CallAudio(Configuration(analyzer, **settings), load_bundled_set("bundled").limited(1).silences)
 
 
 def test_a_profile_measures_every_stage_and_is_saved(replay, capsys):
@@ -60,19 +68,27 @@ def test_bad_settings_are_refused_in_a_line(replay, arguments):
     assert (finished.code, arguments.split()[0] in line) == (2, True)
 
 
-@given(st.integers(0, MAX_CALLS), st.sampled_from(["late_ms", "decision_delay_ms"]))
-def test_the_search_finds_the_capacity_within_a_tenth_in_few_trials(capacity, first_to_give):
+def trials_on_a_core_for(capacity, first_to_give="late_ms", spoilt=None):
+    numbers = count()
+
     def trial(calls):
         figures = {
             "late_ms": {"p99": 1},
             "decision_delay_ms": {"p99": 40},
-            "core_share": calls / (capacity + 1),
+            "core_share": 0.6 * calls / (capacity + 1),
         }
-        return figures | ({first_to_give: {"p99": 500}} if calls > capacity else {})
+        fails = next(numbers) == spoilt or calls > capacity
+        return figures | ({first_to_give: {"p99": 500}} if fails else {})
 
-    found = find_capacity(trial, 20, 150)
-    assert capacity / 1.1 <= found["calls"] <= capacity
-    assert len(found["trials"]) <= 10
+    return trial
+
+
+@given(st.integers(0, MAX_CALLS), st.sampled_from(["late_ms", "decision_delay_ms"]), st.integers(0, 12))
+def test_each_search_finds_the_capacity_within_a_tenth_whichever_trial_noise_spoils(capacity, limit, spoilt):
+    found = find_capacity(trials_on_a_core_for(capacity, limit, spoilt), 20, 150, searches=3)
+    assert len(found["searches"]) == 3
+    assert all(capacity / 1.1 <= calls <= capacity for calls in found["searches"])
+    assert len(found["trials"]) <= 22
 
 
 def test_the_meter_counts_the_detectors_cpu_once_and_no_other_tasks():
@@ -82,19 +98,30 @@ def test_the_meter_counts_the_detectors_cpu_once_and_no_other_tasks():
             pass
 
     async def analyze():
+        asyncio.get_running_loop().call_later(0.1, burn, 0.1)
         await asyncio.to_thread(burn, 0.05)
-        await asyncio.sleep(2)
+        await asyncio.sleep(0.2)
+        return EndOfTurnState.COMPLETE, None
 
-    async def main():
-        asyncio.get_running_loop().call_later(1, burn, 0.1)
-        with meter.watching():
-            await analyzer.analyze_end_of_turn()
-
-    meter, analyzer = Meter(), TimerAnalyzer()
-    analyzer.analyze_end_of_turn = analyze
-    meter.watch(analyzer)
-    run_fast(main())
+    audio = call_audio(Timer("timer", 1))
+    speech = audio.speech(1)
+    quiet = [(1 + due, frame) for due, frame in audio.silence(1).frames]
+    call = Call(audio.configuration, replace(speech, frames=speech.frames + quiet))
+    call.subject.analyze_end_of_turn = analyze
+    meter = Meter([call])
+    run_fast(meter.play())
     assert 0.05 <= meter.cpu_seconds("detector") < 0.1
+
+
+@pytest.mark.parametrize(
+    ("condition", "frames", "longest_wait_s"),
+    [("clean", 600, 0.02), ("stall:1", 600, 1), ("dropout:1", 550, 1), ("drop:20", 480, 0.1)],
+)
+def test_a_profiled_call_has_its_conditions_stalls_and_lost_frames(condition, frames, longest_wait_s):
+    clip = call_audio(Timer("timer", 1), condition=parse_condition(condition)).conversation(12)
+    dues = [due for due, _ in clip.frames]
+    assert len(dues) == pytest.approx(frames, abs=20)
+    assert max(np.diff(dues)) == pytest.approx(longest_wait_s, abs=0.045)
 
 
 def test_a_busy_machine_is_named():
@@ -104,7 +131,8 @@ def test_a_busy_machine_is_named():
 
 
 def test_a_call_that_ends_in_mid_speech_adds_no_decision_delay_while_others_play_on():
-    configuration = Configuration(SmartTurn("stock"))
-    audio = CallAudio(configuration, load_bundled_set("bundled").limited(1).silences)
-    figures = run_fast(_play_together([Call(configuration, audio.speech(seconds)) for seconds in (4, 2)]))
-    assert figures["decisions"] == 0
+    audio = call_audio(SmartTurn("stock"))
+    meter = Meter([Call(audio.configuration, audio.speech(seconds)) for seconds in (4, 2)])
+    run_fast(meter.play())
+    assert "score" in [event["event"] for event in meter.watches[1].call.log.events]
+    assert [watch.delays for watch in meter.watches] == [[], []]
