@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
+from harness.base.progress import notices_to
 from harness.cli.replay import replay
 from harness.errors import BadInput, RunFailed
 
@@ -55,7 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = None
     try:
         command, bound, _ = build_app().parse_args(arguments, print_error=False, exit_on_error=False)
-        return command(*bound.args, **bound.kwargs) or 0
+        with notices_to(_say):
+            return command(*bound.args, **bound.kwargs) or 0
     except KeyboardInterrupt:
         resumes = command and command.__name__ in _RESUMABLE
         return _fail("interrupted; the same command resumes" if resumes else "interrupted", 130)
@@ -89,7 +91,11 @@ def _usage_mistake(error: CycloptsError, arguments: Sequence[str]) -> str:
 
 
 def _fail(message: str, code: int) -> int:
+    _say(f"replay: {message}")
+    return code
+
+
+def _say(line: str) -> None:
     from harness.cli.output import say
 
-    say(f"replay: {message}")
-    return code
+    say(line)
