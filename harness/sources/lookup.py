@@ -1,61 +1,68 @@
-"""Finds the scenario set and the model that a command was asked for."""
+"""Finds the scenario set and the model that a command was asked for, and never opens a connection."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from analyzers import published
 from analyzers.files import cache_dir, write_atomically
-from analyzers.hub import HubFile, NotFetched
+from analyzers.hub import HubFile
 from analyzers.models import Model, load_model
 from harness.base.checks import check_limit
+from harness.base.progress import notify
 from harness.errors import BadInput
 from harness.options import DataOptions
-from scenarios.ami.samples import SET_NAMES, AmiSet, parse_ami_set
-from scenarios.errors import ScenarioError
+from scenarios.ami.excerpts import ExcerptStore
+from scenarios.ami.samples import AMI160, SET_NAMES, AmiSet, how_ami160_differs, parse_ami_set
+from scenarios.manifest import parse_manifest, read_manifest
 from scenarios.sets import BUNDLED_SETS, ScenarioSet, load_bundled_set, load_manifest_set
+
+EOT_BENCH = "eot-bench"
 
 
 def find_set(name: str | Path | None, limit: int | None = None) -> ScenarioSet:
-    """A named set or a manifest; None is the default set, which never opens a connection."""
+    """A bundled set, a fetched one or a manifest. None is the default set."""
     check_limit(limit)
-    named, name = bool(name), str(name or default_set())
+    name = str(name or default_set())
     if chosen := parse_ami_set(name):
-        return _find_ami_set(chosen, limit, named)
+        return _find_ami_set(chosen, limit)
     if name.lower() in BUNDLED_SETS:
         found = load_bundled_set(name.lower())
-    elif name.lower() == "eot-bench":
-        from harness.sources.eot_bench import fetch_eot_bench
+    elif name.lower() == EOT_BENCH:
+        from harness.sources.eot_bench import cached_manifest
 
-        found = fetch_eot_bench()
+        found = ScenarioSet(EOT_BENCH, tuple(read_manifest(cached_manifest())))
     elif Path(name).expanduser().exists():
         found = load_manifest_set(Path(name).expanduser())
     else:
-        known = ", ".join([*BUNDLED_SETS, *SET_NAMES, "eot-bench"])
+        known = ", ".join([*BUNDLED_SETS, *SET_NAMES, EOT_BENCH])
         raise BadInput(f"no scenario set or file {name!r}; give a manifest CSV or one of {known}")
     return found.limited(limit) if limit else found
 
 
 def find_model(options: DataOptions) -> Model:
+    """A named model downloads its files when they are first used. The default one must have them."""
     model = load_model(options.model or default_model(), options.precision)
     if model.uses_published_files and not options.model:
         _require_fetched(*published.model_files())
     return model
 
 
-def _find_ami_set(chosen: AmiSet, limit: int | None, named: bool) -> ScenarioSet:
-    from harness.sources.fetch import load_ami_set
-
-    if not named:
-        _require_fetched(HubFile(published.REPO, chosen.manifest))
-    try:
-        return load_ami_set(chosen, limit, may_download=named)
-    except (NotFetched, ScenarioError) as error:
-        raise BadInput(f"{error}. The bundled set needs no download") from error
+def ami_labels(chosen: AmiSet, limit: int | None) -> ScenarioSet:
+    """The set's silences, whose audio need not be here yet."""
+    manifest = HubFile(published.REPO, chosen.manifest)
+    _require_fetched(manifest)
+    labels = ScenarioSet(chosen.name, tuple(chosen.choose(parse_manifest(manifest.get()))))
+    return labels.limited(limit) if limit else labels
 
 
-def _require_fetched(*files: HubFile) -> None:
-    for file in files:
-        if not file.path.exists():
-            raise BadInput(f"{file.name} is gone from {cache_dir()}; run `replay fetch` again")
+def warn_if_not_published(chosen: AmiSet) -> None:
+    rows = parse_manifest(HubFile(published.REPO, chosen.manifest).path) if chosen == AMI160 else []
+    if rows and (difference := how_ami160_differs(rows)):
+        notify(f"warning: this ami160 is not the published sample: {difference}")
+
+
+def excerpt_store() -> ExcerptStore:
+    return ExcerptStore(cache_dir() / "ami")
 
 
 def default_set() -> str:
@@ -73,3 +80,21 @@ def make_default(name: str) -> None:
 
 def _marker(name: str) -> Path:
     return cache_dir() / "defaults" / name
+
+
+def _find_ami_set(chosen: AmiSet, limit: int | None) -> ScenarioSet:
+    labels = ami_labels(chosen, limit)
+    silences = tuple(filter(None, map(excerpt_store().with_audio, labels.silences)))
+    if lost := len(labels.silences) - len(silences):
+        raise BadInput(
+            f"the audio of {lost} of {chosen.name}'s silences is damaged or missing in {cache_dir()}; "
+            f"run `replay fetch --scenarios {chosen.name}` again"
+        )
+    warn_if_not_published(chosen)
+    return replace(labels, silences=silences)
+
+
+def _require_fetched(*files: HubFile) -> None:
+    for file in files:
+        if not file.is_cached():
+            raise BadInput(f"{file.name} is missing from {cache_dir()}; run `replay fetch`")

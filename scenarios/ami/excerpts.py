@@ -4,16 +4,27 @@ A silence gets the same file whichever sets were fetched before, so runs compare
 """
 
 import hashlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from scenarios.audio import encode_excerpt, to_samples
+from scenarios.ami.headsets import SAMPLE_BYTES, Headsets, Layout, ReadRange, read_layout
+from scenarios.audio import SAMPLE_RATE, encode_excerpt, to_samples
+from scenarios.errors import ScenarioError
+from scenarios.files import drafted
 from scenarios.silence import Silence
 from scenarios.window import AFTER_S, BEFORE_S
+
+CONNECTIONS = 4
+# The manifests round times to 0.1 s, so speech that runs to the end of a file can seem to pass it.
+_END_TOLERANCE = to_samples(0.1)
 
 
 @dataclass(frozen=True, order=True)
@@ -30,21 +41,42 @@ class Excerpt:
         start = max(0, to_samples(silence.t - BEFORE_S))
         return cls(silence.audio.name, start, to_samples(silence.t + AFTER_S), to_samples(silence.t))
 
-    @property
-    def meeting(self) -> str:
-        return self.recording.partition(".Headset")[0]
+
+@dataclass
+class Span:
+    """A stretch of one recording, and the overlapping excerpts that make it up."""
+
+    start: int
+    stop: int
+    excerpts: list[Excerpt]
+
+
+def merge(excerpts: Iterable[Excerpt]) -> list[Span]:
+    spans: list[Span] = []
+    for excerpt in sorted(excerpts):
+        if spans and spans[-1].excerpts[0].recording == excerpt.recording and excerpt.start <= spans[-1].stop:
+            spans[-1].stop = max(spans[-1].stop, excerpt.stop)
+            spans[-1].excerpts.append(excerpt)
+        else:
+            spans.append(Span(excerpt.start, excerpt.stop, [excerpt]))
+    return spans
+
+
+def download_bytes(excerpts: Iterable[Excerpt]) -> int:
+    """What mono recordings will cost, headers aside."""
+    return SAMPLE_BYTES * sum(span.stop - span.start for span in merge(excerpts))
 
 
 class ExcerptStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def has(self, excerpt: Excerpt) -> bool:
-        """Whether there is a file, intact or not."""
-        return bool(self._files(excerpt))
+    def files(self, excerpt: Excerpt) -> list[Path]:
+        """Those that it has, intact or not."""
+        return list(self._folder_of(excerpt).glob(f"{excerpt.start}-{excerpt.stop}.*.flac"))
 
     def intact(self, excerpt: Excerpt) -> Path | None:
-        files = self._files(excerpt)
+        files = self.files(excerpt)
         return next((path for path in files if path == self._path(excerpt, path.read_bytes())), None)
 
     def with_audio(self, silence: Silence) -> Silence | None:
@@ -52,27 +84,59 @@ class ExcerptStore:
         path = self.intact(Excerpt.around(silence))
         return replace(silence, audio=path) if path else None
 
-    def lock(self, recording: str) -> FileLock:
-        """To be held while saving a recording's excerpts."""
-        folder = self._folder_of(recording)
+    def fill(self, excerpts: Iterable[Excerpt], headsets: Headsets, advance: Callable[[], None]) -> None:
+        """Read each stretch of a recording once. Excerpts are saved as they arrive, so little is lost."""
+        recordings = [list(same) for _, same in groupby(sorted(excerpts), lambda each: each.recording)]
+        # Unlike an executor's, this pool's threads don't keep Ctrl-C waiting for a silent host.
+        with ThreadPool(CONNECTIONS) as pool:
+            list(pool.imap_unordered(lambda wanted: self._fill_from(wanted, headsets, advance), recordings))
+
+    def _fill_from(self, wanted: list[Excerpt], headsets: Headsets, advance: Callable[[], None]) -> None:
+        name, folder = wanted[0].recording, self._folder_of(wanted[0])
         folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(folder / ".lock")
+        with FileLock(folder / ".lock"), headsets.open(name) as read:
+            # Another fetch may have brought some while this one waited.
+            lacking = [excerpt for excerpt in wanted if not self.intact(excerpt)]
+            for _ in range(len(wanted) - len(lacking)):
+                advance()
+            if lacking:
+                layout = read_layout(name, read)
+                for span in merge(lacking):
+                    for excerpt, samples in _cut(span, layout, read):
+                        self._save(excerpt, encode_excerpt(samples, excerpt.start))
+                        advance()
 
-    def save(self, excerpt: Excerpt, samples: NDArray[np.int16]) -> None:
-        encoded = encode_excerpt(samples, excerpt.start)
-        for damaged in self._files(excerpt):
+    def _save(self, excerpt: Excerpt, encoded: bytes) -> None:
+        for damaged in self.files(excerpt):
             damaged.unlink()
-        path = self._path(excerpt, encoded)
-        draft = path.with_name(".partial")
-        draft.write_bytes(encoded)
-        draft.replace(path)
-
-    def _files(self, excerpt: Excerpt) -> list[Path]:
-        return list(self._folder_of(excerpt.recording).glob(f"{excerpt.start}-{excerpt.stop}.*.flac"))
+        with drafted(self._path(excerpt, encoded)) as draft:
+            draft.write_bytes(encoded)
 
     def _path(self, excerpt: Excerpt, content: bytes) -> Path:
         digest = hashlib.sha256(content).hexdigest()[:16]
-        return self._folder_of(excerpt.recording) / f"{excerpt.start}-{excerpt.stop}.{digest}.flac"
+        return self._folder_of(excerpt) / f"{excerpt.start}-{excerpt.stop}.{digest}.flac"
 
-    def _folder_of(self, recording: str) -> Path:
-        return self._folder / recording.removesuffix(".wav")
+    def _folder_of(self, excerpt: Excerpt) -> Path:
+        return self._folder / excerpt.recording.removesuffix(".wav")
+
+
+def _cut(span: Span, layout: Layout, read: ReadRange) -> Iterator[tuple[Excerpt, NDArray[np.int16]]]:
+    """Each excerpt as soon as its last byte is here, clamped to the recording."""
+    last = span.excerpts[-1]
+    if last.speech_end > layout.frames + _END_TOLERANCE:
+        raise ScenarioError(
+            f"{last.recording} ends before the silence at {last.speech_end / SAMPLE_RATE:.1f} s: "
+            "use the AMI corpus as distributed"
+        )
+    first, data, waiting = layout.position(span.start), bytearray(), deque(span.excerpts)
+
+    def offset(frame: int) -> int:
+        return layout.position(min(frame, layout.frames)) - first
+
+    for piece in read(first, first + offset(span.stop)):
+        data += piece
+        while waiting and offset(waiting[0].stop) <= len(data):
+            excerpt = waiting.popleft()
+            yield excerpt, layout.first_channel(data[offset(excerpt.start) : offset(excerpt.stop)])
+    if waiting:
+        raise ScenarioError(f"{last.recording} ends before its header says: use a whole copy of it")

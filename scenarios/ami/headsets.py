@@ -3,9 +3,10 @@
 import io
 import wave
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,12 +59,23 @@ def _parse(name: str, head: io.BytesIO) -> Layout:
         return Layout(head.tell(), file.getnchannels(), file.getnframes())
 
 
+class Headsets(Protocol):
+    """The mirror, or a copy of the corpus."""
+
+    def open(self, name: str) -> AbstractContextManager[ReadRange]: ...
+
+
+def meeting_of(name: str) -> str:
+    return name.partition(".Headset")[0]
+
+
 class Corpus:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._finder = RecordingFinder(folder)
 
-    def find(self, meeting: str, name: str) -> Path:
+    def find(self, name: str) -> Path:
+        meeting = meeting_of(name)
         path = self._finder.find_in_corpus(meeting, name)
         if not path.is_file():
             raise ScenarioError(
@@ -72,8 +84,8 @@ class Corpus:
         return path
 
     @contextmanager
-    def open(self, meeting: str, name: str) -> Iterator[ReadRange]:
-        with self.find(meeting, name).open("rb") as file:
+    def open(self, name: str) -> Iterator[ReadRange]:
+        with self.find(name).open("rb") as file:
 
             def read(first: int, stop: int) -> Iterator[bytes]:
                 file.seek(first)

@@ -1,4 +1,6 @@
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,15 +15,16 @@ from tests.standins import write_encoder, write_heads
 def cache(tmp_path, monkeypatch, hub, mirror):
     """Every test starts cold, with both hosts on loopback and short waits between tries."""
     monkeypatch.setenv("REPLAY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(mirror_client, "FIRST_WAIT_S", 0.001)
-    monkeypatch.setattr("analyzers.hub.RETRY_WAITS_S", (0, 0))
+    monkeypatch.setattr(mirror_client, "RETRY_WAITS_S", (0,) * len(mirror_client.RETRY_WAITS_S))
+    for module in ("analyzers.hub", "huggingface_hub.utils._http", "huggingface_hub.file_download"):
+        monkeypatch.setattr(f"{module}.time", SimpleNamespace(**vars(time) | {"sleep": lambda _: None}))
     return tmp_path / "cache"
 
 
 @pytest.fixture
 def impatient(monkeypatch):
     """Gives up on the mirror at the first fault."""
-    monkeypatch.setattr(mirror_client, "FIRST_WAIT_S", 1000)
+    monkeypatch.setattr(mirror_client, "RETRY_WAITS_S", ())
 
 
 @pytest.fixture(scope="session")

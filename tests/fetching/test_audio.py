@@ -1,16 +1,19 @@
 import io
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from harness.base.progress import notify
 from harness.errors import BadInput
+from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_set
-from scenarios.ami.download import download, merge
-from scenarios.ami.excerpts import Excerpt, ExcerptStore
+from scenarios.ami.excerpts import Excerpt, ExcerptStore, merge
 from scenarios.ami.headsets import read_layout
+from scenarios.ami.mirror import Mirror
 from scenarios.audio import read_audio
 from scenarios.manifest import parse_manifest, read_manifest, write_manifest
 from scenarios.window import read_window
@@ -45,7 +48,7 @@ def assert_same_windows(fetched, manifest):
 
 
 def test_overlapping_windows_are_fetched_once_and_equal_those_of_whole_files(mirror, corpus):
-    assert_same_windows(find_set("ami-test").silences, corpus())
+    assert_same_windows(fetch_set("ami-test").silences, corpus())
     assert mirror.served == pytest.approx(NEEDED_BYTES, abs=1000)
     assert len(mirror.requests) == 3 + 4  # headers and stretches
 
@@ -57,25 +60,25 @@ def test_overlapping_windows_are_fetched_once_and_equal_those_of_whole_files(mir
 )
 def test_passing_faults_change_nothing_and_cost_little(mirror, corpus, faults):
     mirror.fail(FIRST, *faults)
-    assert_same_windows(find_set("ami-test").silences, corpus())
+    assert_same_windows(fetch_set("ami-test").silences, corpus())
     assert mirror.next_fault(FIRST) is None
     assert mirror.served <= NEEDED_BYTES * (1.3 if "shifted" in faults else 1.01)
 
 
 @pytest.mark.parametrize("faults", [(), ("cut",)])
-def test_a_server_that_ignores_ranges_is_asked_for_each_file_once(mirror, corpus, faults, capsys):
+def test_a_server_that_ignores_ranges_is_asked_for_each_file_once(mirror, corpus, faults, caplog):
     mirror.honours_ranges = False
     mirror.fail(FIRST, *faults)
-    assert_same_windows(find_set("ami-test").silences, corpus())
+    assert_same_windows(fetch_set("ami-test").silences, corpus())
     assert len(mirror.requests) == 3 + len(faults)
-    assert capsys.readouterr().err.count("ignores byte ranges") == 1
+    assert caplog.text.count("ignores byte ranges") == 1
 
 
 @pytest.mark.parametrize("honours_ranges", [True, False])
 def test_extra_chunks_and_a_second_channel_are_left_out(mirror, corpus, honours_ranges):
     mirror.honours_ranges = honours_ranges
     mirror.files[FIRST] = wav(noise(30, channels=2), before=b"data" * 1000 + b"x", after=b"\x7f" * 200_000)
-    assert_same_windows(find_set("ami-test").silences, corpus())
+    assert_same_windows(fetch_set("ami-test").silences, corpus())
 
 
 @pytest.mark.parametrize(
@@ -91,24 +94,24 @@ def test_extra_chunks_and_a_second_channel_are_left_out(mirror, corpus, honours_
 def test_a_wrong_recording_is_refused(mirror, content, problem):
     mirror.files[FIRST] = content
     with pytest.raises(BadInput, match=problem):
-        find_set("ami-test")
+        fetch_set("ami-test")
 
 
 def test_a_failed_fetch_keeps_whole_windows_only_and_resumes(mirror, corpus, cache, impatient):
     mirror.fail(FIRST, None, None, "cut")
     with pytest.raises(BadInput, match=r"EN2002a\.Headset-2\.wav"):
-        find_set("ami-test")
+        fetch_set("ami-test")
     assert len(list(cache.glob("ami/EN2002a*/*.flac"))) == 2
     mirror.requests.clear()
-    assert_same_windows(find_set("ami-test").silences, corpus())
+    assert_same_windows(fetch_set("ami-test").silences, corpus())
     assert len([path for _, path, _ in mirror.requests if path == FIRST]) == 2
 
 
 def test_two_fetches_at_once_share_the_work(mirror, corpus, cache):
     store, silences = ExcerptStore(cache), parse_manifest(corpus())
     excerpts = [Excerpt.around(silence) for silence in silences]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda _: download(excerpts, store, None, lambda: None, print), range(2)))
+    with ThreadPoolExecutor() as pool, closing(Mirror(notify)) as headsets:
+        list(pool.map(lambda _: store.fill(excerpts, headsets, lambda: None), range(2)))
     assert_same_windows([store.with_audio(silence) for silence in silences], corpus())
     assert mirror.served == pytest.approx(NEEDED_BYTES, abs=1000)
 
@@ -116,15 +119,22 @@ def test_two_fetches_at_once_share_the_work(mirror, corpus, cache):
 def test_a_limit_fetches_only_its_silences_and_leaves_no_trace_on_the_whole_set(
     mirror, monkeypatch, tmp_path
 ):
-    assert len(find_set("ami-test", 2).silences) == 2
+    assert len(fetch_set("ami-test", 2).silences) == 2
     assert mirror.served < 2 * 12.7 * 32000
-    grown = find_set("ami-test").fingerprint()
+    grown = fetch_set("ami-test").fingerprint()
     monkeypatch.setenv("REPLAY_CACHE", str(tmp_path / "other"))
-    assert find_set("ami-test").fingerprint() == grown
+    assert fetch_set("ami-test").fingerprint() == grown
+
+
+def test_looking_a_set_up_downloads_nothing(hub, mirror):
+    with pytest.raises(BadInput, match="replay fetch"):
+        find_set("ami-test")
+    assert not hub.requests + mirror.requests
+    assert fetch_set("ami-test") == find_set("ami-test")
 
 
 def test_a_longer_window_goes_on_with_room_tone():
-    for silence in find_set("ami-test").silences:
+    for silence in fetch_set("ami-test").silences:
         standard, longer = read_window(silence).samples, read_window(silence, after_s=8.6).samples
         assert len(longer) == pytest.approx(len(standard) + 5 * 16000, abs=1)
         np.testing.assert_array_equal(longer[: len(standard)], standard)
@@ -132,7 +142,7 @@ def test_a_longer_window_goes_on_with_room_tone():
 
 
 def test_an_excerpt_is_silent_before_its_start_and_works_in_a_manifest(tmp_path, corpus):
-    silences = find_set("ami-test").silences
+    silences = fetch_set("ami-test").silences
     around_start = read_audio(silences[-1].audio, 8 * 16000, 10 * 16000)
     assert len(around_start) == 32000
     assert np.flatnonzero(around_start)[0] == pytest.approx(0.9 * 16000, abs=2)
@@ -142,7 +152,7 @@ def test_an_excerpt_is_silent_before_its_start_and_works_in_a_manifest(tmp_path,
 
 def test_a_copy_of_the_corpus_replaces_the_mirror(replay, mirror, corpus):
     assert replay("fetch", "--scenarios", "ami-test", "--ami-dir", corpus().parent).code == 0
-    assert_same_windows(find_set("ami-test").silences, corpus())
+    assert_same_windows(fetch_set("ami-test").silences, corpus())
     assert not mirror.requests
 
 

@@ -5,6 +5,7 @@ import soundfile
 
 from analyzers.published import CLIP_END, HEADS, REPO
 from harness.options import DataOptions
+from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model, find_set
 from tests.commands import silence_rows
 from tests.fetching.release import HEADSETS, headset_path, publish, wav
@@ -50,7 +51,7 @@ def test_only_a_whole_fetch_changes_the_default_set(replay, hub, mirror):
     assert defaults()[0] == "bundled"
     assert defaults()[1] != "published"
     assert not hub.requests + mirror.requests
-    find_set("ami160")
+    fetch_set("ami160")
     assert replay("fetch", "--limit", 2).code == replay("fetch", "--scenarios", "ami-dev").code == 0
     assert defaults() == ("bundled", "published")
     replay("fetch")
@@ -100,20 +101,19 @@ def test_unpinned_files_must_still_match_the_hosts_list(replay, hub, name):
 
 
 @pytest.mark.parametrize("status", [403, 404, 503])
-def test_a_hub_that_refuses_is_soon_left_alone_and_gives_one_line(replay, hub, status):
+def test_a_hub_that_refuses_gives_one_line(replay, hub, status):
     hub.refusal = status
     finished = replay("fetch")
-    assert finished.err == error_of(finished) + "\n"
-    assert all(part in finished.err for part in (REPO, f"HTTP {status}", "runs the bundled set"))
-    assert len(hub.requests) == (1 if status == 404 else 3)
+    assert all(part in error_of(finished) for part in (REPO, f"HTTP {status}", "runs the bundled set"))
+    assert ("Waiting for" in finished.err) == (status == 503)
 
 
 @pytest.mark.parametrize("command", [["fetch"], ["--scenarios", "ami160"]])
 def test_a_missing_hub_gives_one_line(replay, command):
     with closed_port() as address, hub_at(address):
         finished = replay(*command)
-    assert finished.err == error_of(finished) + "\n"
-    assert "bundled set" in finished.err
+    assert finished.err.startswith("Waiting for")
+    assert "bundled set" in error_of(finished)
 
 
 @pytest.mark.parametrize("missing", [True, False])

@@ -7,7 +7,7 @@ import soundfile
 
 from analyzers.files import sha256_of
 from harness.sources import eot_bench
-from harness.sources.lookup import find_set
+from harness.sources.fetch import fetch_set
 from scenarios.manifest import read_manifest
 from tests.importing.imports import imported, outcomes, refusal
 from tests.scenarios.recordings import talk
@@ -64,11 +64,11 @@ def test_the_named_set_is_downloaded_once_and_survives_an_interrupted_conversion
     with serve_hub() as hub:
         hub.add(pinned.repo, pinned.name, file.read_bytes(), repo_type="dataset", revision=pinned.revision)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(eot_bench, "write_atomically", interrupt)
-            find_set("eot-bench")
+            patch.setattr(eot_bench, "write_output", interrupt)
+            fetch_set("eot-bench")
         hub.requests.clear()
-        found = find_set("eot-bench")
+        found = fetch_set("eot-bench")
         pinned.path.unlink()
-        assert find_set("eot-bench") == found
+        assert fetch_set("eot-bench") == found
         assert hub.requests == []
     assert (found.name, outcomes(found.silences)) == ("eot-bench", EXPECTED * 2)
