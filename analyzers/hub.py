@@ -11,7 +11,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -151,7 +151,7 @@ def ask_hub(wanted: str, request: Callable[["HfApi"], T]) -> T:
                 if status == HTTPStatus.UNAUTHORIZED and api.token is None and get_token():
                     # The hub refuses a stale token even for a public file.
                     api.token = False
-                elif status in _PASSING_STATUSES and cause.request.method == "GET" and waits_s:
+                elif status in _PASSING_STATUSES and cause.response.request.method == "GET" and waits_s:
                     _log.warning(f"Waiting for {wanted} (HTTP {status}); trying again")
                     time.sleep(waits_s.pop(0))
                 else:
@@ -213,8 +213,9 @@ def _cause_of(error: Exception) -> tuple[Any, int | None]:
 def _explained(wanted: str, cause: Exception, status: int | None, *, token_refused: bool) -> NotFetched:
     reason = f"HTTP {status}" if status else _hosts_only(str(cause)).partition("\n")[0]
     # Large files come from a storage host, which a firewall may block alone.
-    request = getattr(cause, "request" if status else "_request", None)
-    host = _hosts_only(str(request.url)) if request else hub_host()
+    host = hub_host()
+    with suppress(AttributeError, RuntimeError):
+        host = _hosts_only(str(getattr(cause, "response", cause).request.url))
     if status == HTTPStatus.UNAUTHORIZED:
         fix = "your token was refused; renew" if token_refused else "check the name; if it is private, set"
         fix += " HF_TOKEN, or run `hf auth login`"

@@ -19,7 +19,9 @@ def fetch(*, options: Annotated[FetchOptions, FLATTENED] = FetchOptions()) -> No
     from harness.cli import output
     from harness.sources.fetch import run_fetch, what_runs
 
-    for path in run_fetch(options):
+    with output.progress_bars() as progress:
+        paths = run_fetch(options, progress)
+    for path in paths:
         print(path)
     if is_unpinned():
         output.say("warning: these are not the pinned files, so tables say `published (unpinned)`")

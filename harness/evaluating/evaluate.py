@@ -18,7 +18,8 @@ from harness.options import AnalyzerOptions, EvalOptions
 from harness.plan.analyzers import Streaming, Timer
 from harness.plan.names import find_detector
 from harness.scoring.metrics import time_figures
-from harness.sources.lookup import find_model, find_set
+from harness.sources.fetch import fetch_set
+from harness.sources.lookup import find_model
 
 SILENCE_ONLY = "timer:1.2"
 
@@ -28,7 +29,7 @@ def run_eval(options: EvalOptions, progress: Progress = no_progress) -> dict[str
     check_range("--llm-latency", options.llm_latency, 0, 30)
     check_jobs(options.jobs)
     model, rules = _model_and_rules(options)
-    found = find_set(options.scenarios, options.limit)
+    found = fetch_set(options.scenarios, options.limit, progress)
     scores = score_set(model, found, jobs=options.jobs, progress=progress)
     change = None
     if model.precision != model.card.precision:

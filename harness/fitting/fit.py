@@ -25,7 +25,8 @@ from harness.fitting.predict import Heard, hear_set
 from harness.options import FitOptions, parse_share
 from harness.scoring.metrics import RATES, measure
 from harness.scoring.outcomes import Outcome
-from harness.sources.lookup import find_model, find_set
+from harness.sources.fetch import fetch_set
+from harness.sources.lookup import find_model
 
 _FIGURES = (*(name for name in RATES if name != "effective_split_rate"), "commit_s", "response_s")
 
@@ -68,9 +69,9 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
     max_split, max_generations = _checked_budgets(options)
     out = options.out.expanduser()
     check_destination(out)
-    model, found = find_model(options), find_set(options.scenarios, options.limit)
+    model, found = find_model(options), fetch_set(options.scenarios, options.limit, progress)
     require_both_labels(found)
-    second = find_set(options.held_out, options.limit) if options.held_out else None
+    second = fetch_set(options.held_out, options.limit, progress) if options.held_out else None
     if second:
         require_both_labels(second)
         require_apart(found, second)

@@ -7,7 +7,6 @@ from pathlib import Path
 from analyzers import published
 from analyzers.files import writing_to_cache
 from analyzers.hub import NotFetched
-from harness.base.checks import check_limit
 from harness.base.progress import Progress, no_progress, notify
 from harness.errors import BadInput
 from harness.options import FetchOptions
@@ -23,7 +22,6 @@ def fetch_set(
     name: str | Path | None, limit: int | None = None, progress: Progress = no_progress
 ) -> ScenarioSet:
     """As `find_set`, after downloading what a named set lacks. Damage is left for `replay fetch`."""
-    check_limit(limit)
     if chosen := parse_ami_set(str(name)):
         try:
             published.release_path(chosen.manifest)
@@ -41,7 +39,6 @@ def fetch_set(
 
 def run_fetch(options: FetchOptions, progress: Progress = no_progress) -> list[Path]:
     """Bring whatever is missing or damaged. Returns the model files."""
-    check_limit(options.limit)
     if options.pinned and options.unpinned:
         raise BadInput("--pinned and --unpinned contradict each other; give one")
     sets = [_ami_set(name) for name in options.scenarios or [AMI160.name] if name.lower() != "none"]

@@ -7,7 +7,6 @@ from analyzers import published
 from analyzers.files import cache_dir, write_atomically
 from analyzers.hub import HubFile
 from analyzers.models import Model, load_model
-from harness.base.checks import check_limit
 from harness.base.progress import notify
 from harness.errors import BadInput
 from harness.options import DataOptions
@@ -21,7 +20,6 @@ EOT_BENCH = "eot-bench"
 
 def find_set(name: str | Path | None, limit: int | None = None) -> ScenarioSet:
     """A bundled set, a fetched one or a manifest. None is the default set."""
-    check_limit(limit)
     name = str(name or default_set())
     if chosen := parse_ami_set(name):
         return _find_ami_set(chosen, limit)

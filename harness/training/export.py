@@ -20,7 +20,8 @@ from harness.errors import BadInput, RunFailed
 from harness.evaluating.scores import snapshots
 from harness.fitting.folds import require_both_labels
 from harness.options import DEFAULT_SET, DataOptions, ExportOptions
-from harness.sources.lookup import find_model, find_set
+from harness.sources.fetch import fetch_set
+from harness.sources.lookup import find_model
 from harness.training.calibration import CLIP, PUBLISHED, Platt, clip_end_scores, fit_platt
 from scenarios.silence import Silence
 from scenarios.window import read_window
@@ -36,7 +37,7 @@ def run_export(options: ExportOptions, progress: Progress = no_progress) -> dict
         raise BadInput(f"--out {out} must name a .onnx file, which is how --analyzer knows a model file")
     check_new(out)
     model = find_model(DataOptions(model=options.model, precision=options.precision))
-    found = find_set(options.scenarios or DEFAULT_SET, options.limit)
+    found = fetch_set(options.scenarios or DEFAULT_SET, options.limit, progress)
     require_both_labels(found)
     encoder, heads = model.paths
     if heads is None:

@@ -17,7 +17,8 @@ from harness.evaluating.scores import LIVE_POINTS, Flags, length_of
 from harness.fitting.folds import folds_by_group, require_apart, require_both_labels
 from harness.fitting.tables import fit_tables
 from harness.options import DEFAULT_SET, DataOptions, TrainOptions, parse_share
-from harness.sources.lookup import find_model, find_set
+from harness.sources.fetch import fetch_set
+from harness.sources.lookup import find_model
 from harness.training.examples import AS_RECORDED, encode_set
 from scenarios.sets import ScenarioSet
 
@@ -111,11 +112,11 @@ def _save(card: ModelCard, folder: Path) -> None:
 
 def find_splits(options: TrainOptions) -> tuple[list[ScenarioSet], ScenarioSet]:
     """The training sets and the dev set, which share no conversation."""
-    sets = [find_set(name, options.limit) for name in options.scenarios or [DEFAULT_SET]]
+    sets = [fetch_set(name, options.limit) for name in options.scenarios or [DEFAULT_SET]]
     for found in sets:
         require_both_labels(found)
     if options.dev:
-        dev = find_set(options.dev, options.limit)
+        dev = fetch_set(options.dev, options.limit)
     else:
         parts = [_split(found) for found in sets]
         sets = [kept for kept, _ in parts]

@@ -1,17 +1,39 @@
+from pathlib import Path
+
 import pytest
 
+from analyzers import published
+from analyzers.published import HEADS
 from harness.reports.published import with_authors_figures
+from harness.sources.lookup import find_set
+from scenarios.window import read_window
+from tests.fetching.release import HEADER, headset_path, publish, sha256, wav
+from tests.standins import write_heads
 
 
-def test_the_authors_four_rows_are_replayed_and_their_figures_marked_as_theirs(replay):
-    command = ("--published", "--limit", 2, "--paced", 0, "--jobs", 1)
+def test_the_authors_four_rows_are_replayed_with_their_rules_and_their_figures_marked_as_theirs(
+    replay, hub, mirror, release
+):
+    window = read_window(next(each for each in find_set("bundled").silences if each.is_turn_end))
+    mirror.files[headset_path("EN2002a", 2)] = wav(window.samples)
+    t = window.offset / 16000
+    rows = f"EN2002a,C,2,{t},complete,,,\nEN2002a,C,2,{t + 0.01},incomplete,0.9,,\n"
+    heads = {0.2: 0.1, 0.5: 0.9, 1.2: 0.9}
+    release = release | {HEADS: write_heads(Path("heads.onnx"), heads).read_bytes()}
+    published.PINS[HEADS] = sha256(release[HEADS])
+    publish(hub, release | {"eval/ami_test.csv": (HEADER + rows).encode()})
+
+    command = ("--published", "--paced", 0, "--jobs", 1)
     runs = replay(*command, "--json").runs
-    assert [(run["name"], run["authors"]["figures"]["response_s.mean"]) for run in runs] == [
-        ("stock-fp32", 1.89),
-        ("far10", 2.36),
-        ("far15", 1.92),
-        ("far15+far15_gen30", 1.55),
-    ]
+    stock, far10, far15, eager = runs
+    assert [run["name"] for run in runs] == ["stock-fp32", "far10", "far15", "far15+far15_gen30"]
+    assert [path for _, path, _ in hub.requests if path.endswith("gpu.onnx")]
+    # A score of 0.9 passes far15's threshold at 0.5 s, and far10's only at 1.2 s.
+    assert far10["commit_s"]["p50"] - far15["commit_s"]["p50"] == pytest.approx(0.7, abs=0.15)
+    assert (far10["split_rate"], far15["split_rate"], eager["split_rate"]) == (0, 1, 1)
+    assert far15["authors"]["inside_our_interval"]["split_rate"] is False
+    assert far10["authors"]["inside_our_interval"]["split_rate"] is True
+    assert stock["authors"]["figures"] != far10["authors"]["figures"]
     assert {(run["scenarios"], run["model"]) for run in runs[1:]} == {("ami160", "published")}
     table = replay(*command).out
     assert all(part in table for part in ("Authors'", "42.5%", "not measured here", "Not like for like"))

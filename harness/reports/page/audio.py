@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from harness.base.progress import Progress
 from harness.errors import BadInput
 from harness.reports.explain import LEAD_IN_S
-from harness.sources.lookup import find_set
+from harness.sources.fetch import fetch_set
 from harness.store.read import Run
 from scenarios.conditions import parse_condition
 from scenarios.sets import BUNDLED_SETS
@@ -54,7 +54,7 @@ def choose_recordings(
         raise BadInput(f"a run doesn't record where its audio is; add --scenarios to find {recorded.name}")
     name = scenarios or recorded.name
     # A run that used --limit took the same silences that this limit takes.
-    found = find_set(name, recorded.silences)
+    found = fetch_set(name, recorded.silences)
     if found.fingerprint() == recorded.hash:
         return {silence.id: silence for silence in found.silences}
     mismatch = f"the labels or audio of {name} are not those that {runs[0].name} replayed"
