@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -34,9 +35,11 @@ class ScenarioSet:
         kept = sorted(_spread(ends, n_ends) + _spread(pauses, n - n_ends))
         return replace(self, silences=tuple(self.silences[i] for i in kept))
 
-    def fingerprint(self) -> str:
+    def fingerprint(
+        self, hash_of: Callable[[Path], str] = lambda path: hashlib.sha256(path.read_bytes()).hexdigest()
+    ) -> str:
         """SHA-256 of the labels and the recordings' contents. It doesn't depend on where the files are."""
-        recordings = {path: _hash_file(path) for path in {silence.audio for silence in self.silences}}
+        recordings = {path: hash_of(path) for path in {silence.audio for silence in self.silences}}
         labels = [field.name for field in fields(Silence) if field.name != "audio"]
         digest = hashlib.sha256()
         for silence in self.silences:
@@ -68,11 +71,3 @@ def turn_ends_among(n: int, ends: int, pauses: int) -> int:
 def _spread(items: list[int], n: int) -> list[int]:
     """The middle item of each of `n` equal stretches."""
     return [items[(2 * i + 1) * len(items) // (2 * n)] for i in range(n)]
-
-
-def _hash_file(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise ScenarioError(f"can't read the recording {str(path)!r}: {error.strerror}") from error

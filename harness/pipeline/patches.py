@@ -133,7 +133,8 @@ def following(clock: Clock | None) -> Iterator[None]:
     With None nothing changes yet, but a module imported meanwhile will follow a later clock.
     """
     with ExitStack() as patches:
-        patches.enter_context(patch.multiple(time, **_TIME))
+        for name, function in _TIME.items():
+            patches.enter_context(patch.object(time, name, function))
         patches.enter_context(patch.object(ThreadPoolExecutor, "submit", _submit))
         if clock:
             from pipecat.frames.frames import VADUserStartedSpeakingFrame, VADUserStoppedSpeakingFrame

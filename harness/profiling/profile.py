@@ -5,11 +5,11 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from statistics import median
-from typing import Any, TypedDict, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import psutil
 
@@ -21,10 +21,11 @@ from harness.errors import BadInput
 from harness.options import ProfileOptions
 from harness.plan.grid import plan_configurations
 from harness.profiling.capacity import MAX_CALLS, Capacity, find_capacity
-from harness.profiling.trial import CallAudio, Repeat, Soak, loaded_trial, repeat, soaks
-from harness.running.cost import CAN_PIN
+from harness.profiling.trial import CallAudio, Extras, Repeat, Soak, loaded_trial, repeat, soaks
+from harness.running.cost import CAN_PIN, Breakdown
 from harness.scoring.metrics import measure
 from harness.sources.lookup import find_set
+from harness.store.summary import Summary
 from scenarios.window import AFTER_S, BEFORE_S
 
 Result = TypeVar("Result")
@@ -35,26 +36,14 @@ _MOST_STEAL = 0.02
 _MOST_OTHER_CORES = 0.25
 
 
-class Host(TypedDict):
-    """CPU use by anything but the profile. `steal` is a share of all cores, if the system reports it."""
-
-    other_cores: float
-    steal: float | None
-    pins_to_one_core: bool
-
-
-class Profile(Repeat):
+class Profile(Summary, Breakdown, Extras):
     """Each figure is the median over the repeats; `spread` has its least and greatest under the same name."""
 
-    name: str
-    model: str | None
-    dir: str
-    scenarios: str
-    synthetic: bool
+    import_s: float
     calls: int
     seconds: float
     repeats: int
-    machine: Host
+    machine: dict[str, Any]
     spread: object
     capacity: Capacity | None
     soak: Soak | None
@@ -98,12 +87,16 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
         )
 
     ends = sum(silence.is_turn_end for silence in found.silences)
-    shared = measure([]) | {
+    shared = {
+        **measure([]),
         "dir": str(folder),
         "scenarios": found.name,
         "synthetic": found.synthetic,
         "clock": "real",
-        "llm_latency": configurations[0].llm_latency,
+        "pipeline": settings[0]["pipeline"],
+        "llm_latency": settings[0]["llm_latency"],
+        "llm_latency_spread": settings[0].get("llm_latency_spread"),
+        "clock_check": None,
         "n_complete": ends,
         "n_incomplete": len(found.silences) - ends,
         "calls": calls or 1,
@@ -116,7 +109,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
         {"name": configuration.name, "model": configuration.detector.model_name}
         | shared
         | _across(trials, median)
-        | {"spread": _across(trials, lambda values: [min(values), max(values)])}
+        | {"spread": _spread(trials, carried)}
         | {"capacity": carried, "soak": soak, "settings": described}
         for configuration, described, trials, carried, soak in zip(
             configurations, settings, zip(*repeats, strict=True), capacities, soaked, strict=True
@@ -128,7 +121,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
     return cast(list[Profile], runs)
 
 
-def busy_warning(host: Host) -> str | None:
+def busy_warning(host: Mapping[str, Any]) -> str | None:
     if host["other_cores"] > _MOST_OTHER_CORES:
         return f"other programs used {host['other_cores']:.1f} cores meanwhile; close them and run it again"
     if (host["steal"] or 0) > _MOST_STEAL:
@@ -152,6 +145,13 @@ def _across(trials: Sequence[Any], combine: Callable[[list[float]], Any]) -> Any
     return combine(measured) if measured else None
 
 
+def _spread(trials: Sequence[Repeat], capacity: Capacity | None) -> object:
+    def ends(values: Sequence[float]) -> list[float]:
+        return [min(values), max(values)]
+
+    return _across(trials, ends) | ({"capacity": {"calls": ends(capacity["searches"])}} if capacity else {})
+
+
 def _host_times() -> tuple[float, float, float]:
     """Seconds so far: of wall time, of CPU outside this process and its finished workers, and stolen."""
     system = psutil.cpu_times()
@@ -159,7 +159,8 @@ def _host_times() -> tuple[float, float, float]:
     return time.monotonic(), busy - sum(os.times()[:4]), getattr(system, "steal", math.nan)
 
 
-def _host_since(before: tuple[float, float, float]) -> Host:
+def _host_since(before: tuple[float, float, float]) -> dict[str, float | None]:
+    """CPU use by anything but the profile. `steal` is a share of all cores, if the system reports it."""
     wall, others, stolen = (now - then for now, then in zip(_host_times(), before, strict=True))
     steal = None if math.isnan(stolen) else stolen / wall / (os.cpu_count() or 1)
-    return Host(other_cores=max(0.0, others) / wall, steal=steal, pins_to_one_core=CAN_PIN)
+    return {"other_cores": max(0.0, others) / wall, "steal": steal, "pins_to_one_core": CAN_PIN}

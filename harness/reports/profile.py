@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 
+from harness.profiling.profile import Profile
 from harness.reports.runs import Row, describe_runs, side_by_side
-from harness.reports.tables import (
-    DASH,
-    Cell,
-    Document,
-    Line,
-    counted,
-)
-from harness.store.summary import Summary, figure_at
+from harness.reports.tables import DASH, Cell, Document, Line, counted
+from harness.scoring.metrics import figure_at
+from harness.store.summary import Summary
 
 
 def _row(label: str, path: str, digits: int = 2, scale: float = 1, optional: bool = False) -> Row:
     def cell(run: Summary) -> Cell:
-        value, spread = figure_at(run, path), figure_at(run, f"spread.{path}") if run["repeats"] > 1 else None
+        value = figure_at(run, path)
+        spread = figure_at(run, f"spread.{path}") if figure_at(run, "repeats") > 1 else None
         shown = [
             f"{each * scale:.{digits}f}" for each in ([value, *(spread or ())] if value is not None else ())
         ]
@@ -65,7 +62,7 @@ _SECTIONS = {
 }
 
 
-def profile_table(runs: Sequence[Summary], width: int) -> Document:
+def profile_table(runs: Sequence[Profile], width: int) -> Document:
     first, machine = runs[0], runs[0]["machine"]
     quota = f", quota {machine['cpu_quota']:g}" if machine["cpu_quota"] else ""
     steal = "" if machine["steal"] is None else f", steal {machine['steal']:.1%}"
@@ -77,6 +74,11 @@ def profile_table(runs: Sequence[Summary], width: int) -> Document:
         f"{machine['cpu']}, {machine['cores']} cores{quota}{steal}. "
         f"Threads: onnxruntime {machine['onnxruntime_threads']}, BLAS {blas}.{pinning}"
     )
+    if capacity := first["capacity"]:
+        notes += (
+            f"\nCarried: frames at most {capacity['max_late_ms']:g} ms late and "
+            f"decisions at most {capacity['max_delay_ms']:g} ms late (p99), in one of two trials."
+        )
     if not any(run["decisions"] for run in runs):
         notes += "\nNo decision was timed. If the calls ended before their first silence, raise --seconds."
     return [*describe_runs(runs), *side_by_side(runs, _SECTIONS, width), Line(notes, "note")]

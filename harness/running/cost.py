@@ -35,25 +35,30 @@ class Milliseconds(TypedDict):
     max: float | None
 
 
-class Trial(TypedDict):
-    """What one process's calls cost; docs/profiling.md defines each figure. Shares are of one core."""
+class Breakdown(TypedDict):
+    """The figures that only a profile shows; docs/profiling.md defines each. Shares are of one core."""
 
-    core_share: float
     detector_share: float
     stage_share: dict[str, float]
-    rss_mb: float
-    rss_added_mb: float
     frame_ms: Milliseconds
-    frame_ms_p99: float | None
     late_ms: Milliseconds
-    late_ms_p99: float | None
     decision_delay_ms: Milliseconds
     queue_ms: Milliseconds
     inference_ms: Milliseconds
     decisions: int
-    stale_decisions: int
     load_s: float
     blas_threads: int | None
+
+
+class Trial(Breakdown):
+    """What one process's calls cost."""
+
+    core_share: float
+    rss_mb: float
+    rss_added_mb: float
+    frame_ms_p99: float | None
+    late_ms_p99: float | None
+    stale_decisions: int
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from harness.base.cache import recording_hash
 from harness.base.events import Event, labelled
 from harness.base.pool import Pool, Task, local_pool
 from harness.base.progress import Progress, no_progress
@@ -52,7 +53,10 @@ def run_replay(
     silences = found.silences
     paced = _paced_positions(found, options.paced)
     scenarios = SetRecord(
-        name=found.name, synthetic=found.synthetic, silences=len(silences), hash=found.fingerprint()
+        name=found.name,
+        synthetic=found.synthetic,
+        silences=len(silences),
+        hash=found.fingerprint(recording_hash),
     )
     records = [
         new_record(each.name, each.detector.model_name, each.describe() | {"paced": len(paced)}, scenarios)
@@ -147,7 +151,7 @@ def _run_real_clock(job: Job, silences: Sequence[Silence], pool: Pool, advance: 
         on_time = True
         for share, logs in zip(shares, pool.in_order(map(task, shares)), strict=True):
             for index, events in zip(share, logs, strict=True):
-                late = events[-1]["late_ms_p99"] > LATE_MS
+                late = events[-1]["event"] == "end" and events[-1]["late_ms_p99"] > LATE_MS
                 on_time = on_time and not late
                 if late and len(share) > 1:
                     waiting.appendleft(index)

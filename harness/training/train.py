@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from analyzers.models import CARD_NAME, Model, ModelCard, load_model
+from harness.base.cache import recording_hash
 from harness.base.checks import check_jobs, check_range
 from harness.base.extras import require
 from harness.base.outputs import check_new, drafted
@@ -91,7 +92,7 @@ def _described(found: ScenarioSet) -> dict[str, Any]:
         "synthetic_speech": found.synthetic,
         "n_complete": ends,
         "n_incomplete": len(found.silences) - ends,
-        "sha256": found.fingerprint(),
+        "sha256": found.fingerprint(recording_hash),
     }
 
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from harness.base.cache import recording_hash
 from harness.base.progress import notify
 from harness.errors import BadInput
 from harness.sources.fetch import fetch_set
@@ -121,9 +122,9 @@ def test_a_limit_fetches_only_its_silences_and_leaves_no_trace_on_the_whole_set(
 ):
     assert len(fetch_set("ami-test", 2).silences) == 2
     assert mirror.served < 2 * 12.7 * 32000
-    grown = fetch_set("ami-test").fingerprint()
+    grown = fetch_set("ami-test").fingerprint(recording_hash)
     monkeypatch.setenv("REPLAY_CACHE", str(tmp_path / "other"))
-    assert fetch_set("ami-test").fingerprint() == grown
+    assert fetch_set("ami-test").fingerprint(recording_hash) == grown
 
 
 def test_looking_a_set_up_downloads_nothing(hub, mirror):

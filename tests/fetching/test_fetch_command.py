@@ -4,6 +4,7 @@ import pytest
 import soundfile
 
 from analyzers.published import CLIP_END, HEADS, REPO
+from harness.base.cache import recording_hash
 from harness.options import DataOptions
 from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model, find_set
@@ -74,13 +75,13 @@ def test_models_can_be_fetched_alone(replay, mirror):
 )
 def test_a_damaged_cache_is_an_error_until_fetch_repairs_it(replay, hub, mirror, cache, pattern, harm):
     replay("fetch")
-    before = find_set(None).fingerprint(), find_model(DataOptions()).fingerprint
+    before = find_set(None).fingerprint(recording_hash), find_model(DataOptions()).fingerprint
     harm(next(cache.rglob(pattern)))
     asked = len(hub.requests), len(mirror.requests)
     assert "replay fetch" in error_of(replay("--analyzer", "far15", *QUICK))
     assert (len(hub.requests), len(mirror.requests)) == asked
     assert replay("fetch").code == 0
-    assert (find_set(None).fingerprint(), find_model(DataOptions()).fingerprint) == before
+    assert (find_set(None).fingerprint(recording_hash), find_model(DataOptions()).fingerprint) == before
 
 
 def test_other_model_files_are_taken_only_when_asked_for_and_then_named_apart(replay, hub, release):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import soundfile
 
+from harness.base.cache import recording_hash
 from harness.base.events import labelled
 from harness.plan.analyzers import Timer
 from harness.plan.grid import Configuration
@@ -92,7 +93,10 @@ def write_set(folder, count, labels=("incomplete", "complete")):
 def write_run(out, found, script, name=None, condition="clean"):
     configuration = Configuration(Timer(name or script.__name__, 1.0), condition=parse_condition(condition))
     recorded = SetRecord(
-        name=found.name, synthetic=found.synthetic, silences=len(found.silences), hash=found.fingerprint()
+        name=found.name,
+        synthetic=found.synthetic,
+        silences=len(found.silences),
+        hash=found.fingerprint(recording_hash),
     )
     record = new_record(configuration.name, None, configuration.describe() | {"paced": 0}, recorded)
     with open_run(out, record) as writer:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.base.cache import recording_hash
 from scenarios.errors import ScenarioError
 from scenarios.sets import ScenarioSet, load_bundled_set, load_manifest_set
 from scenarios.silence import Silence
@@ -48,16 +49,20 @@ def test_a_limit_of_nothing_is_refused():
 
 def test_the_fingerprint_survives_a_move(manifest, tmp_path):
     moved = shutil.copytree(manifest.parent, tmp_path / "elsewhere") / manifest.name
-    assert load_manifest_set(moved).fingerprint() == load_manifest_set(manifest).fingerprint()
+    assert load_manifest_set(moved).fingerprint(recording_hash) == load_manifest_set(manifest).fingerprint(
+        recording_hash
+    )
 
 
 def test_the_fingerprint_changes_with_any_label_or_the_audio(manifest):
     original = load_manifest_set(manifest)
     first, second = original.silences
     changes = [{}, {"t": 1.001}, {"label": "incomplete"}, {"gap_s": 1.0}, {"b_onset_s": 1.0}, {"id": "x"}]
-    prints = {replace(original, silences=(replace(first, **c), second)).fingerprint() for c in changes}
+    prints = {
+        replace(original, silences=(replace(first, **c), second)).fingerprint(recording_hash) for c in changes
+    }
     record(first.audio, talk(3, (0, 1)))
-    assert len(prints | {original.fingerprint()}) == len(changes) + 1
+    assert len(prints | {original.fingerprint(recording_hash)}) == len(changes) + 1
 
 
 def test_a_set_is_named_after_its_folder_and_file(manifest, monkeypatch):
