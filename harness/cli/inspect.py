@@ -36,9 +36,8 @@ def compare(
         fail_on_regression: Exit 1 if splits, talk-over, LLM calls or response time are worse beyond noise.
     """
     from harness.cli import output
-    from harness.cli.output import gate
-    from harness.comparing.comparison import candidates, compare_runs
-    from harness.comparing.limits import figures_of, parse_limits, regressions, replay_paths
+    from harness.comparing.comparison import compare_runs
+    from harness.comparing.limits import candidates, figures_of, parse_limits, regressions, replay_paths
     from harness.comparing.load import load_runs
     from harness.reports.compare import compare_csv, compare_table
     from harness.reports.tables import as_markdown
@@ -67,7 +66,7 @@ def compare(
     if len({run.llm_latency for run in loaded}) > 1:
         output.say("warning: these runs differ in LLM latency; give --llm-latency to score them all at one")
     checked = candidates(compared)
-    return gate(limits, checked, list(regressions(checked)) if fail_on_regression else [])
+    return output.gate(limits, checked, list(regressions(checked)) if fail_on_regression else [])
 
 
 def show(run: Path, id: str | None = None, /, *, worst: int = 10) -> None:
@@ -78,12 +77,12 @@ def show(run: Path, id: str | None = None, /, *, worst: int = 10) -> None:
         id: The silence to draw.
         worst: How many silences of each label to list.
     """
-    from harness.base.checks import check_range
+    from harness.base.checks import Range
     from harness.cli import output
     from harness.reports.show import silence_timeline, worst_silences
     from harness.store.read import load_run
 
-    check_range("--worst", worst, 1, 10_000)
+    Range(1, 10_000).check("--worst", worst)
     loaded = load_run(run)
     output.show(worst_silences(loaded, worst) if id is None else silence_timeline(loaded, id, output.width()))
 
@@ -111,15 +110,14 @@ def report(
         audio: Embed the audio, for anyone who gets the page to hear. Default: only a bundled set's.
         scenarios: With --audio, the set or manifest that the baseline ran on.
     """
-    from analyzers.files import write_atomically
-    from harness.base.outputs import writing_to
+    from harness.base.outputs import check_output, write_output
     from harness.cli import output
     from harness.comparing.load import load_runs
     from harness.reports.page.audio import choose_recordings
-    from harness.reports.page.build import build_page, check_destination
+    from harness.reports.page.build import build_page, is_report
 
     out = out.expanduser()
-    check_destination(out)
+    check_output(out, "a report", recognise=is_report)
     loaded = load_runs(runs, shared=shared, baseline=baseline)
     silences = len(loaded[0].only or range(loaded[0].record.scenarios.silences))
     if len(loaded) > MAX_RUNS or len(loaded) * silences > MAX_TIMELINES:
@@ -127,9 +125,8 @@ def report(
             f"a page holds up to {MAX_RUNS} runs and {MAX_TIMELINES} timelines, not {len(loaded)} runs of "
             f"{silences} silences; name fewer runs, or use `replay compare`"
         )
-    recordings = choose_recordings(loaded, audio, scenarios, output.say)
+    recordings = choose_recordings(loaded, audio, scenarios)
     with output.progress_bars() as progress:
         page = build_page(loaded, recordings, progress).encode(errors="replace")
-    with writing_to(out):
-        write_atomically(out, page)
+    write_output(out, page)
     output.say(f"Saved {out} ({len(page) / 1e6:.1f} MB, {'with' if recordings else 'no'} audio)")

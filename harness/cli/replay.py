@@ -1,6 +1,6 @@
 """`replay` itself, and `replay profile`."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 from harness.cli.flags import FLATTENED, Json, Require
 from harness.options import ProfileOptions, ReplayOptions
@@ -24,29 +24,27 @@ def replay(
         published: Repeat the authors' replay, and show their figures beside the measured ones.
     """
     from harness.cli import output
-    from harness.cli.output import gate
+    from harness.comparing.comparison import is_best_trade_off
     from harness.comparing.limits import on_trial, parse_limits, replay_paths
-    from harness.comparing.verdict import with_trade_offs
+    from harness.reports.published import authors_figures, published_table
     from harness.reports.runs import runs_table, timing_warnings
     from harness.running.replay import run_replay
-    from harness.store.summary import summarise
+    from harness.store.summary import Summary, summarise
 
     limits = parse_limits(require, replay_paths())
     if published:
         from harness.plan.grid import as_published
-        from harness.reports.published import published_table, with_authors_figures
 
         options = as_published(options)
     with output.progress_bars() as progress:
-        runs = with_trade_offs([summarise(run) for run in run_replay(options, progress)])
+        runs = [summarise(run) for run in run_replay(options, progress)]
+    marked = [{**run, "best_trade_off": is_best_trade_off(run, runs)} for run in runs]
     if published:
-        runs = with_authors_figures(runs)
+        marked = [its | {"authors": authors_figures(run)} for run, its in zip(runs, marked, strict=True)]
     if json:
-        output.show_json({"runs": runs})
+        output.show_json({"runs": marked})
     else:
-        output.show(runs_table(runs, output.width()))
-        if published:
-            output.show(published_table(runs))
+        output.show(runs_table(runs, output.width()) + (published_table(runs) if published else []))
     for run in runs:
         for warning in timing_warnings(run):
             output.say(f"warning: {warning}")
@@ -55,7 +53,7 @@ def replay(
     else:
         for run in runs:
             output.say(f"Saved in {run['dir']}")
-    return gate(limits, on_trial(runs, options.baseline))
+    return output.gate(limits, on_trial(cast(list[Summary], marked), options.baseline))
 
 
 def profile(
@@ -66,7 +64,6 @@ def profile(
 ) -> int:
     """Measure what each analyzer costs in CPU, delay and memory, in real time and in fresh processes."""
     from harness.cli import output
-    from harness.cli.output import gate
     from harness.comparing.limits import on_trial, parse_limits, profile_paths
     from harness.profiling.profile import busy_warning, run_profile
     from harness.reports.profile import profile_table
@@ -81,4 +78,4 @@ def profile(
     if warning := busy_warning(runs[0]["machine"]):
         output.say(f"warning: {warning}")
     output.say(f"Saved in {runs[0]['dir']}")
-    return gate(limits, on_trial(runs, options.baseline))
+    return output.gate(limits, on_trial(runs, options.baseline))

@@ -3,10 +3,11 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from harness.comparing.differences import JITTER_S
-from harness.comparing.limits import GUARDED, leaves_of
+from harness.comparing.comparison import By, Compared
+from harness.comparing.differences import JITTER_S, Difference
+from harness.comparing.limits import leaves_of
+from harness.comparing.verdict import SPLITS, WAIT
 from harness.reports.runs import runs_table
 from harness.reports.tables import (
     Document,
@@ -18,17 +19,15 @@ from harness.reports.tables import (
     visible,
 )
 from harness.scoring.intervals import LEAST_CONVERSATIONS
-from harness.scoring.metrics import RATES
-from harness.store.summary import Summary, figure_at
+from harness.scoring.metrics import METRICS, Figures, Metric
 from scenarios.cells import protect
 
 _CHANGE = ("Change", "95% interval", "Verdict")
-_SLICED = ("split_rate", "response_s.mean")
 # Beyond this many runs, the tables of differences keep to the guarded metrics.
 _MOST_IN_FULL = 5
 
 
-def compare_table(runs: Sequence[Summary], width: int) -> Document:
+def compare_table(runs: Sequence[Compared], width: int) -> Document:
     by_name = {run["name"]: run for run in runs}
     in_full = len(runs) <= _MOST_IN_FULL
     document = runs_table(runs, width)
@@ -40,11 +39,11 @@ def compare_table(runs: Sequence[Summary], width: int) -> Document:
     return document
 
 
-def _against(baseline: Summary, run: Summary, in_full: bool) -> Document:
+def _against(baseline: Compared, run: Compared, in_full: bool) -> Document:
     found = {
         path: difference
         for path, difference in run["differences"].items()
-        if path in GUARDED or (in_full and not path.endswith(".p99"))
+        if METRICS[path].guarded or (in_full and not path.endswith(".p99"))
     }
     rows = [
         (path, _figure(baseline, path), _figure(run, path), *_change(path, difference))
@@ -54,7 +53,7 @@ def _against(baseline: Summary, run: Summary, in_full: bool) -> Document:
     return [table, *_in_words(found)]
 
 
-def _in_words(differences: dict[str, Any]) -> Iterator[str]:
+def _in_words(differences: dict[str, Difference]) -> Iterator[str]:
     openings = {
         "better": "Better",
         "worse": "Worse",
@@ -66,40 +65,42 @@ def _in_words(differences: dict[str, Any]) -> Iterator[str]:
             yield f"{opening}: {', '.join(paths)}."
 
 
-def _slice_tables(runs: Sequence[Summary]) -> Iterator[Table]:
+def _slice_tables(runs: Sequence[Compared]) -> Iterator[Table]:
     for kind in runs[0]["slices"]:
         names = dict.fromkeys(name for run in runs for name in run["slices"][kind])
-        for path in _SLICED:
+        for path in (SPLITS, WAIT):
             if rows := [row for name in names for row in _slice_rows(runs, kind, name, path)]:
                 yield Table(f"{path} by {kind.replace('-', ' ')}", ("", "Figure", *_CHANGE), rows)
 
 
-def _slice_rows(runs: Sequence[Summary], kind: str, name: str, path: str) -> Iterator[Sequence[str]]:
+def _slice_rows(runs: Sequence[Compared], kind: By, name: str, path: str) -> Iterator[Sequence[str]]:
     parts = {run["name"]: run["slices"][kind][name] for run in runs if name in run["slices"][kind]}
-    parts = {run: part for run, part in parts.items() if figure_at(part, path) is not None}
+    parts = {run: part for run, part in parts.items() if METRICS[path].of(part) is not None}
     if not parts:
         return
     first = next(iter(parts.values()))
-    count, noun = (first["n_incomplete"], "pause") if path in RATES else (first["n_complete"], "turn end")
+    count, noun = (first["n_incomplete"], "pause") if path == SPLITS else (first["n_complete"], "turn end")
     yield [f"{name} ({counted(count, noun)})"]
     for run, part in parts.items():
         change = _change(path, part["differences"][path]) if path in part["differences"] else ()
         yield [f"  {run}", _figure(part, path), *change]
 
 
-def _figure(run: Summary, path: str) -> str:
-    return (share if path in RATES else shown)(figure_at(run, path))
+def _figure(run: Figures, path: str) -> str:
+    return (share if METRICS[path].unit == "rate" else shown)(METRICS[path].of(run))
 
 
-def _change(path: str, difference: dict[str, Any]) -> tuple[str, str, str]:
-    def signed(end: str) -> str:
-        return f"{difference[end] * 100:+z.1f}" if path in RATES else f"{difference[end]:+z.2f}"
-
-    interval = "-" if difference["low"] is None else f"{signed('low')} to {signed('high')}"
-    return signed("value"), interval, _verdict(difference)
+def change_range(metric: Metric, difference: Difference) -> str:
+    ends = (difference["low"], difference["high"])
+    return " to ".join(metric.shown_change(end) for end in ends if end is not None) or "-"
 
 
-def _verdict(difference: dict[str, Any]) -> str:
+def _change(path: str, difference: Difference) -> tuple[str, str, str]:
+    metric = METRICS[path]
+    return metric.shown_change(difference["value"]), change_range(metric, difference), _verdict(difference)
+
+
+def _verdict(difference: Difference) -> str:
     return "too few" if difference["low"] is None else difference["verdict"]
 
 
@@ -120,7 +121,7 @@ _NAMING = ("name", "baseline", "scenarios", "model", "clock", "llm_latency")
 _LEFT_OUT = ("settings", "slices", "clock_check")
 
 
-def compare_csv(runs: Sequence[Summary]) -> str:
+def compare_csv(runs: Sequence[Compared]) -> str:
     rows = [{path: _cell(value) for path, value in leaves_of(row)} for run in runs for row in _rows(run)]
     text = io.StringIO()
     writer = csv.DictWriter(text, dict.fromkeys(path for row in rows for path in row), lineterminator="\n")
@@ -129,12 +130,13 @@ def compare_csv(runs: Sequence[Summary]) -> str:
     return text.getvalue()
 
 
-def _rows(run: Summary) -> Iterator[dict[str, Any]]:
-    naming = {key: run[key] for key in _NAMING} | {"condition": run["settings"]["condition"]}
-    yield naming | {"by": None, "slice": None} | {key: run[key] for key in run if key not in _LEFT_OUT}
+def _rows(run: Compared) -> Iterator[dict[str, object]]:
+    whole = dict(run)
+    naming = {key: whole[key] for key in _NAMING} | {"condition": run["settings"]["condition"]}
+    yield naming | {"by": None, "slice": None} | {key: whole[key] for key in whole if key not in _LEFT_OUT}
     for kind, parts in run["slices"].items():
         for name, figures in parts.items():
-            yield naming | {"by": kind, "slice": name} | figures
+            yield {**naming, "by": kind, "slice": name, **figures}
 
 
 def _cell(value: object) -> object:

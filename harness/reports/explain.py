@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
-from harness.base.events import PEAK_STEP_S, Event
+from harness.base.events import PEAK_STEP_S, Block, Event, Score
 from harness.scoring.outcomes import EARLIEST_S, Outcome
 
 # How much of the speech before a silence is drawn and played.
@@ -21,40 +22,43 @@ class Timeline:
         vad: Where the VAD reported speech.
         llm: Where a reply was being made or held, until it was heard or dropped.
         events: Everything logged in that time.
+        why: Why the silence ended as it did, and what the user made of that.
     """
 
+    outcome: Outcome
     start: float
     end: float
     peaks: list[int]
     vad: list[Span]
     llm: list[Span]
     events: list[Event]
+    why: str
+
+    @classmethod
+    def of(cls, outcome: Outcome, block: Block) -> Self:
+        opening = next(event for event in block.events if event["event"] == "audio_start")
+        events = block.events[block.events.index(opening) + 1 :]
+        skipped = max(0, round((-LEAD_IN_S - opening["at"]) / PEAK_STEP_S))
+        start = round(opening["at"] + skipped * PEAK_STEP_S, 4)
+        vad = _spans(events, ("vad_start",), ("vad_stop", "audio_end"))
+        llm = _spans(events, ("eager", "commit"), ("reply_heard", "cancel", "turn_start", "end"))
+        return cls(
+            outcome=outcome,
+            start=start,
+            end=events[-1]["at"],
+            peaks=opening["peaks"][skipped:],
+            vad=[(max(start, begin), end) for begin, end in vad if end > start],
+            llm=[(max(start, begin), end) for begin, end in llm if end > start],
+            events=[event for event in events if event["at"] >= start],
+            why=_explain(outcome, events),
+        )
 
     def times(self, name: str) -> list[float]:
         return [event["at"] for event in self.events if event["event"] == name]
 
     @property
-    def scores(self) -> list[Event]:
+    def scores(self) -> list[Score]:
         return [event for event in self.events if event["event"] == "score"]
-
-
-def build_timeline(log: list[Event]) -> Timeline:
-    opening = next(position for position, event in enumerate(log) if event["event"] == "audio_start")
-    audio_start, *events = log[opening:]
-    skipped = max(0, round((-LEAD_IN_S - audio_start["at"]) / PEAK_STEP_S))
-    start = round(audio_start["at"] + skipped * PEAK_STEP_S, 4)
-
-    def in_view(spans: Iterator[Span]) -> list[Span]:
-        return [(max(start, begin), end) for begin, end in spans if end > start]
-
-    return Timeline(
-        start=start,
-        end=events[-1]["at"],
-        peaks=audio_start["peaks"][skipped:],
-        vad=in_view(_spans(events, ("vad_start",), ("vad_stop", "audio_end"))),
-        llm=in_view(_spans(events, ("eager", "commit"), ("reply_heard", "cancel", "turn_start", "end"))),
-        events=[event for event in events if event["at"] >= start],
-    )
 
 
 def _spans(events: list[Event], openers: tuple[str, ...], closers: tuple[str, ...]) -> Iterator[Span]:
@@ -67,7 +71,7 @@ def _spans(events: list[Event], openers: tuple[str, ...], closers: tuple[str, ..
             opened = None
 
 
-def own_scores(outcome: Outcome, events: list[Event]) -> list[Event]:
+def own_scores(outcome: Outcome, events: list[Event]) -> list[Score]:
     """The scores of this silence itself: none from before it, after its commit or after the user resumed."""
     ends = [outcome.commit_s, None if outcome.is_turn_end else outcome.gap_s]
     until = min((end for end in ends if end is not None), default=events[-1]["at"])
@@ -94,8 +98,7 @@ def harm(outcome: Outcome) -> float:
     return sum(map(bool, (outcome.talk_over, outcome.split, outcome.generation)))
 
 
-def explain(outcome: Outcome, log: list[Event]) -> str:
-    """Why the silence ended as it did, and what the user made of that."""
+def _explain(outcome: Outcome, log: list[Event]) -> str:
     consequence = _for_turn_end if outcome.is_turn_end else _for_pause
     failures = (
         [f"Failed requests to the server: {outcome.server_failures}."] if outcome.server_failures else []
@@ -110,9 +113,9 @@ def describe_vad_offset(outcome: Outcome) -> str:
     return f"The VAD's nearest end of speech was {abs(offset) * 1000:.0f} ms {side} the label's."
 
 
-def describe_score(score: Event) -> str:
+def describe_score(score: Score) -> str:
     """Such as `0.720, under the threshold of 0.92`."""
-    if (threshold := score.get("threshold")) is None:
+    if (threshold := score["threshold"]) is None:
         return f"{score['p']:.3f}, {'a' if score['positive'] else 'no'} turn end to the analyzer"
     if threshold > 1:
         return f"{score['p']:.3f}, at a point that never commits"
@@ -127,7 +130,7 @@ def _cause(outcome: Outcome, log: list[Event]) -> str:
         return f"The turn was ended {-closed:.2f} s before the labelled end of speech, and no other opened."
     stopped = outcome.commit_s is not None and (outcome.is_turn_end or outcome.split)
     if stopped and outcome.ended_by == "model":
-        score = [each for each in log if each["event"] == "score" and each["at"] <= outcome.commit_s][-1]
+        score = [each for each in log if each["event"] == "score" and each["at"] <= outcome.latency_s][-1]
         return (
             f"The model ended the turn at {outcome.commit_s:.2f} s with a score of {describe_score(score)}."
         )

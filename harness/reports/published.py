@@ -1,26 +1,23 @@
 """The authors' figures beside ours."""
 
 from collections.abc import Sequence
+from typing import TypedDict
 
+from harness.reports.runs import label_of
 from harness.reports.tables import (
     Document,
     Table,
     shown,
 )
-from harness.store.summary import Summary, figure_at
+from harness.scoring.metrics import METRICS
+from harness.store.summary import Summary
 
 _SOURCE = "the authors of OpenHRI/smart-turn-streaming: 160 AMI test silences, Pipecat 1.14, Apple M4"
-# Path in a summary: label, format, and how far the authors' rounding may have moved the figure.
-_FIGURES = {
-    "split_rate": ("Splits", "{:.1%}", 0.0005),
-    "generation_rate": ("LLM calls", "{:.1%}", 0.0005),
-    "talk_over_rate": ("Talk-over", "{:.1%}", 0.0005),
-    "model_commit_rate": ("Model commits", "{:.0%}", 0.005),
-    "commit_s.p50": ("Commit p50, s", "{:.2f}", 0.005),
-    "commit_s.p90": ("Commit p90, s", "{:.2f}", 0.005),
-    "response_s.p50": ("Response p50, s", "{:.2f}", 0.005),
-    "response_s.p90": ("Response p90, s", "{:.2f}", 0.005),
-    "response_s.mean": ("Response mean, s", "{:.2f}", 0.005),
+# How many decimals the authors give of each, so how far their rounding may have moved it.
+_DECIMALS = {
+    **dict.fromkeys(("split_rate", "generation_rate", "talk_over_rate"), 3),
+    **dict.fromkeys(("model_commit_rate", "commit_s.p50", "commit_s.p90"), 2),
+    **dict.fromkeys(("response_s.p50", "response_s.p90", "response_s.mean"), 2),
 }
 _AUTHORS = {
     "stock-fp32": (0.425, 0.425, 0.075, 0.70, 0.23, 3.20, 1.03, 4.00, 1.89),
@@ -30,18 +27,29 @@ _AUTHORS = {
 }
 
 
-def with_authors_figures(runs: Sequence[Summary]) -> list[Summary]:
-    """Each run with an `authors` entry, which is None if they published no such row."""
-    return [run | {"authors": _authors(run) if run["name"] in _AUTHORS else None} for run in runs]
+class Authors(TypedDict):
+    source: str
+    figures: dict[str, float]
+    inside_our_interval: dict[str, bool | None]
+
+
+def authors_figures(run: Summary) -> Authors | None:
+    """None if they published no such row."""
+    if run["name"] not in _AUTHORS:
+        return None
+    figures = dict(zip(_DECIMALS, _AUTHORS[run["name"]], strict=True))
+    inside = {key: _is_inside(run, key, value) for key, value in figures.items()}
+    return Authors(source=_SOURCE, figures=figures, inside_our_interval=inside)
 
 
 def published_table(runs: Sequence[Summary]) -> Document:
-    compared = [run for run in with_authors_figures(runs) if run["authors"]]
+    compared = [run for run in runs if run["name"] in _AUTHORS]
+    headings = ("", "Ours", "Our 95% interval", "Authors'", "Inside")
     tables = [
         Table(
             run["name"],
-            ("", "Ours", "Our 95% interval", "Authors'", "Inside"),
-            [_row(run, path) for path in _FIGURES],
+            headings,
+            [_row(run, *each) for each in zip(_DECIMALS, _AUTHORS[run["name"]], strict=True)],
         )
         for run in compared
     ]
@@ -53,24 +61,18 @@ def published_table(runs: Sequence[Summary]) -> Document:
     return [*tables, "", *notes]
 
 
-def _authors(run: Summary) -> Summary:
-    figures = dict(zip(_FIGURES, _AUTHORS[run["name"]], strict=True))
-    inside = {path: _is_inside(run, path, value) for path, value in figures.items()}
-    return {"source": _SOURCE, "figures": figures, "inside_our_interval": inside}
-
-
-def _is_inside(run: Summary, path: str, value: float) -> bool | None:
-    interval, rounding = figure_at(run, f"intervals.{path}"), _FIGURES[path][2]
+def _is_inside(run: Summary, key: str, value: float) -> bool | None:
+    interval, rounding = METRICS[key].interval(run), 10 ** -_DECIMALS[key] / 2
     return bool(interval[0] - rounding <= value <= interval[1] + rounding) if interval else None
 
 
-def _row(run: Summary, path: str) -> list[str]:
-    label, form, _ = _FIGURES[path]
-    interval = figure_at(run, f"intervals.{path}") or ()
+def _row(run: Summary, key: str, theirs: float) -> list[str]:
+    metric = METRICS[key]
+    form = f"{{:.{_DECIMALS[key] - 2}%}}" if metric.unit == "rate" else "{:.2f}"
     return [
-        label,
-        shown(figure_at(run, path), form),
-        " to ".join(shown(max(0, end), form) for end in interval) or "-",
-        shown(run["authors"]["figures"][path], form),
-        {True: "yes", False: "no", None: "-"}[run["authors"]["inside_our_interval"][path]],
+        label_of(metric),
+        shown(metric.of(run), form),
+        " to ".join(shown(max(0, end), form) for end in metric.interval(run) or ()) or "-",
+        shown(theirs, form),
+        {True: "yes", False: "no", None: "-"}[_is_inside(run, key, theirs)],
     ]

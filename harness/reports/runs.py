@@ -1,11 +1,12 @@
 """The comparison table: a column for each configuration, a row for each figure."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from rich.cells import cell_len
 
+from harness.base.settings import AnalyzerSettings
+from harness.comparing.comparison import is_best_trade_off
 from harness.reports.tables import (
     DASH,
     Cell,
@@ -13,12 +14,15 @@ from harness.reports.tables import (
     Line,
     Table,
     label_counts,
+    listed,
     set_name,
     share,
     shown,
 )
 from harness.running.replay import LATE_MS
-from harness.store.summary import Summary, figure_at
+from harness.scoring.metrics import METRICS, Figures, Metric, figure_at
+from harness.scoring.outcomes import EndedBy
+from harness.store.summary import Summary
 
 _LABEL_WIDTH = 18
 
@@ -35,65 +39,54 @@ class Row:
     for_agents: bool = False
 
 
-def rate_cell(run: Summary, name: str) -> Cell:
-    if run[name] is None:
+def label_of(metric: Metric) -> str:
+    return f"{metric.label}, {metric.unit}" if metric.unit in ("s", "ms", "MB") else metric.label
+
+
+def rate_cell(figures: Figures, key: str) -> Cell:
+    metric = METRICS[key]
+    if (interval := metric.interval(figures)) is None:
         return Cell(DASH)
-    (count, total), (low, high) = run["counts"][name], run["intervals"][name]
-    return Cell(f"{run[name]:.0%}", f"{count}/{total}", f"{low * 100:.0f}-{high:.0%}")
+    (count, total), (low, high) = figures["counts"][key], map(metric.shown, interval)
+    return Cell(metric.shown(metric.of(figures)), f"{count}/{total}", f"{low.rstrip('%')}-{high}")
 
 
-def _rate(label: str, name: str) -> Row:
-    return Row(label, lambda run: rate_cell(run, name))
+def _row(key: str, optional: bool = False, for_agents: bool = False) -> Row:
+    metric = METRICS[key]
 
-
-def _number(label: str, path: str, form: str = "{:.2f}", optional: bool = False) -> Row:
     def cell(run: Summary) -> Cell:
-        value, interval = figure_at(run, path), figure_at(run, f"intervals.{path}")
-        return Cell(shown(value, form), range="-".join(f"{max(0, end):.2f}" for end in interval or ()))
+        if metric.unit == "rate":
+            return rate_cell(run, key)
+        ends = (metric.shown(max(0, end)) for end in metric.interval(run) or ())
+        return Cell(metric.shown(metric.of(run)), range="-".join(ends))
 
-    return Row(label, cell, optional)
-
-
-def _count(label: str, *paths: str) -> Row:
-    return Row(label, lambda run: Cell(str(sum(figure_at(run, path) or 0 for path in paths))), optional=True)
+    return Row(label_of(metric), cell, optional, for_agents)
 
 
-def _observed(label: str, path: str, form: str = "{:.2f}") -> Row:
-    return replace(_number(label, path, form), for_agents=True)
+def _endings(label: str, kind: str, *endings: EndedBy) -> Row:
+    return Row(label, lambda run: Cell(str(sum(run["ended_by"][kind][each] for each in endings))), True)
 
 
-SECTIONS: dict[str, list[Row]] = {
+SECTIONS = {
     "Pauses": [
-        _rate("Splits", "split_rate"),
-        _rate("Talk-over", "talk_over_rate"),
-        _observed("  lasts p50, s", "talk_over_s.p50"),
-        _rate("LLM calls", "generation_rate"),
-        _count("No turn open", "ended_by.incomplete.never_opened", "ended_by.incomplete.closed_early"),
+        _row("split_rate"),
+        _row("talk_over_rate"),
+        replace(_row("talk_over_s.p50", for_agents=True), label="  lasts p50, s"),
+        _row("generation_rate"),
+        _endings("No turn open", "incomplete", "never_opened", "closed_early"),
     ],
     "Turn ends": [
-        _rate("Model commits", "model_commit_rate"),
-        _number("Commit p50, s", "commit_s.p50"),
-        _number("Commit p90, s", "commit_s.p90"),
-        _number("Response p50, s", "response_s.p50"),
-        _number("Response p90, s", "response_s.p90"),
-        _number("Response mean, s", "response_s.mean"),
-        _count("Never opened", "ended_by.complete.never_opened"),
-        _count("Closed early", "ended_by.complete.closed_early"),
-        _count("Never ended", "ended_by.complete.never_ended"),
+        *map(_row, ("model_commit_rate", "commit_s.p50", "commit_s.p90")),
+        *map(_row, ("response_s.p50", "response_s.p90", "response_s.mean")),
+        _endings("Never opened", "complete", "never_opened"),
+        _endings("Closed early", "complete", "closed_early"),
+        _endings("Never ended", "complete", "never_ended"),
     ],
-    "All LLM calls": [
-        _observed("Started", "llm_calls.started", "{}"),
-        _observed("Used", "llm_calls.used", "{}"),
-        _observed("Wasted", "llm_calls.wasted", "{}"),
-    ],
-    "Server": [_count("Failed requests", "server_failures")],
+    "All LLM calls": [_row(f"llm_calls.{fate}", for_agents=True) for fate in ("started", "used", "wasted")],
+    "Server": [_row("server_failures", optional=True)],
     "Cost, paced": [
-        _number("Core share", "core_share", "{:.1%}"),
-        _number("RSS, MB", "rss_mb", "{:.0f}"),
-        _number("RSS added, MB", "rss_added_mb", "{:.0f}"),
-        _number("Frame p99, ms", "frame_ms_p99"),
-        _number("Late p99, ms", "late_ms_p99", "{:.1f}", optional=True),
-        _count("Stale decisions", "stale_decisions"),
+        *map(_row, ("core_share", "rss_mb", "rss_added_mb", "frame_ms_p99")),
+        *(_row(key, optional=True) for key in ("late_ms_p99", "stale_decisions")),
     ],
 }
 
@@ -122,6 +115,25 @@ def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
         yield f"Pipeline: {'; '.join(dict.fromkeys(map(_pipeline, runs)))}"
 
 
+def describe_analyzer(analyzer: AnalyzerSettings) -> str:
+    match analyzer:
+        case {"kind": "smart-turn", "stop_secs": stop_secs}:
+            return (
+                "Pipecat's Smart Turn analyzer. It asks its model once, when the VAD stops, and if the "
+                f"answer is no it waits {stop_secs:g} s more."
+            )
+        case {"kind": "timer", "seconds": seconds} | {"rule": {"points": [], "backstop_s": seconds}}:
+            return f"No model: it ends the turn after {seconds:g} s of silence."
+        case {"kind": "streaming", "rule": dict(rule)}:
+            points = listed(f"{point:g}" for point in rule["points"])
+            eager = " On a lower score it starts the reply early, and holds it until the turn ends."
+            return (
+                f"It asks its model at {points} s of silence, and ends the turn on a high enough "
+                f"score or else at {rule['backstop_s']:g} s.{eager if rule.get('eager') else ''}"
+            )
+    return f"Kind of analyzer: {analyzer['kind']}."
+
+
 def _is_agent(run: Summary) -> bool:
     return run["settings"].get("pipeline") == "agent"
 
@@ -144,11 +156,11 @@ def _clock(run: Summary) -> str:
 
 
 def _llm_latency(run: Summary) -> str:
-    return _seconds(run["settings"] | run, "llm_latency")
+    return _seconds(run, "llm_latency")
 
 
-def _seconds(settings: dict[str, Any], name: str) -> str:
-    return "-".join(f"{end:g}" for end in settings.get(f"{name}_spread") or [settings[name]]) + " s"
+def _seconds(settings: Mapping[str, object], name: str) -> str:
+    return "-".join(f"{end:g}" for end in figure_at(settings, f"{name}_spread") or [settings[name]]) + " s"
 
 
 def _who_has(runs: Sequence[Summary], value_of: Callable[[Summary], str | None]) -> str:
@@ -192,7 +204,7 @@ _COLUMNS = {
 
 
 def runs_table(runs: Sequence[Summary], width: int) -> Document:
-    """A column for each run while they fit, and beyond that a row each. The runs have `best_trade_off`."""
+    """A column for each run while they fit, and beyond that a row each."""
     table, *more = side_by_side(runs, SECTIONS, width)
     if more:
         return [*describe_runs(runs), _row_each(runs)]
@@ -209,7 +221,7 @@ def _by_condition(runs: Sequence[Summary]) -> dict[str, list[Summary]]:
 def _best_in_words(runs: Sequence[Summary]) -> Iterator[str]:
     conditions = _by_condition(runs)
     for condition, rivals in conditions.items():
-        if len(rivals) > 1 and (best := [run["name"] for run in rivals if run["best_trade_off"]]):
+        if len(rivals) > 1 and (best := [run["name"] for run in rivals if is_best_trade_off(run, rivals)]):
             where = f" ({condition})" if len(conditions) > 1 else ""
             yield f"Best trade-offs of splits against mean response{where}: {', '.join(best)}"
 
@@ -227,7 +239,7 @@ def _row_each(runs: Sequence[Summary]) -> Table:
             rows.append(["", condition])
         for run in rivals:
             name = " ".join(word for word in run["name"].split(" ") if word != condition) or run["name"]
-            mark = _MARK if run["best_trade_off"] else ""
+            mark = _MARK if is_best_trade_off(run, rivals) else ""
             rows.append([mark, name, *(_figure_cell(run, path) for path in columns.values())])
     within = " in its condition" if len(conditions) > 1 else ""
     note = (

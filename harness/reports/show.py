@@ -9,10 +9,8 @@ from harness.errors import BadInput
 from harness.reports.explain import (
     Span,
     Timeline,
-    build_timeline,
     describe_score,
     describe_vad_offset,
-    explain,
     harm,
     kind_of,
     result_of,
@@ -95,20 +93,19 @@ _PHRASES = {
 
 def silence_timeline(run: Run, silence_id: str, width: int) -> Document:
     outcome = _find(run, silence_id)
-    log = next(log for log in run.logs() if log[0]["index"] == outcome.index)
-    timeline = build_timeline(log)
+    timeline = Timeline.of(outcome, run.blocks()[outcome.index])
     return [
         *_heading(run),
         "",
         Line(f"{outcome.id}: {kind_of(outcome)}, at {outcome.t:.2f} s; {result_of(outcome)}", "title"),
         *([f'"{outcome.text}"'] if outcome.text else []),
         "",
-        *_lanes(timeline, outcome, max(20, width - _LABEL_WIDTH)),
+        *_lanes(timeline, max(20, width - _LABEL_WIDTH)),
         Line(_KEY, "note"),
         "",
-        _event_list(timeline, outcome),
+        _event_list(timeline),
         "",
-        explain(outcome, log),
+        timeline.why,
         describe_vad_offset(outcome),
     ]
 
@@ -122,7 +119,8 @@ def _find(run: Run, silence_id: str) -> Outcome:
     raise BadInput(f"{run.folder} has no silence {silence_id!r}; {hint} silences.csv lists them all")
 
 
-def _lanes(timeline: Timeline, outcome: Outcome, width: int) -> Iterator[Line]:
+def _lanes(timeline: Timeline, width: int) -> Iterator[Line]:
+    outcome = timeline.outcome
     step = (timeline.end - timeline.start) / (width - 1)
 
     def column(at: float) -> int:
@@ -160,7 +158,8 @@ def _lanes(timeline: Timeline, outcome: Outcome, width: int) -> Iterator[Line]:
     yield lane("Reply", "green", filled(timeline.llm, "─") + marked("reply_heard", "R"))
 
 
-def _event_list(timeline: Timeline, outcome: Outcome) -> Table:
+def _event_list(timeline: Timeline) -> Table:
+    outcome = timeline.outcome
     rows = [(0.0, "label: speech ends")]
     if not outcome.is_turn_end:
         rows.append((outcome.gap_s or 0, "label: the user resumes"))

@@ -4,7 +4,7 @@ import pytest
 
 from analyzers import published
 from analyzers.published import HEADS
-from harness.reports.published import with_authors_figures
+from harness.reports.published import authors_figures
 from harness.sources.lookup import find_set
 from scenarios.window import read_window
 from tests.fetching.release import HEADER, headset_path, publish, sha256, wav
@@ -42,11 +42,10 @@ def test_the_authors_four_rows_are_replayed_with_their_rules_and_their_figures_m
 
 def test_a_figure_is_inside_if_it_could_have_been_rounded_from_inside():
     intervals = {"split_rate": (0.06, 0.2), "commit_s": {"p50": (1.194, 1.2), "p90": (1.2, 1.26)}}
-    far15, other = with_authors_figures([{"name": "far15", "intervals": intervals}, {"name": "timer:1"}])
-    inside = far15["authors"]["inside_our_interval"]
+    inside = authors_figures({"name": "far15", "intervals": intervals})["inside_our_interval"]
     paths = ("split_rate", "commit_s.p50", "commit_s.p90", "response_s.mean")
     assert [inside[path] for path in paths] == [False, True, False, None]
-    assert other["authors"] is None
+    assert authors_figures({"name": "timer:1"}) is None
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def scored(label, events):
     """An outcome and its log."""
     silence = Silence("a", None, 2.0, label, gap_s=GAP_S if label == "incomplete" else None)
     log = labelled(0, silence, whole(events))
-    return score_silence(log, 0.8, 3.2), [log.labels, *log.events]
+    return score_silence(log, 0.8, 3.2), log
 
 
 def write_set(folder, count, labels=("incomplete", "complete")):

@@ -68,7 +68,7 @@ def test_names_and_manifest_text_stay_text(page):
 
 
 def test_the_list_sorts_and_turns_from_the_keyboard(page):
-    page.select_option("#view", "complete")
+    page.select_option("#view", "turn-ends")
     heading = page.locator("[data-sort='1']")
     heading.press("Enter")
     assert listed(page)[:2] == ["s39", "s37"]

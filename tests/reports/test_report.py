@@ -10,9 +10,9 @@ import soundfile
 
 from harness.cli import inspect as report
 from harness.reports.page import audio
-from harness.reports.page.build import describe_analyzer
 from harness.reports.page.charts import scores_by_silence
-from harness.reports.page.timer_curve import timer_curve
+from harness.reports.runs import describe_analyzer
+from harness.scoring.predict import timer_curve
 from harness.store.read import load_run
 from scenarios.sets import load_bundled_set
 from tests.reports.scripted import SPEECH, commit, hasty, patient, score, write_run, write_set
@@ -42,7 +42,6 @@ def test_the_verdict_states_the_trade(replay, saved):
         "patient cuts the user off in 0% of pauses, against 100% for hasty, "
         "and answers 1.70 s later on average."
     )
-    assert "Choose it over hasty if being cut off is worse" in page
     assert "Set: calls/set.csv, 20 turn ends and 20 pauses" in page
     assert "This speech is synthetic" not in page
     assert str(saved.hasty.parent) not in page
@@ -118,7 +117,7 @@ def test_past_the_cap_a_contrast_among_mild_silences_still_gets_audio(replay, sa
 
 def test_no_timers_are_worked_out_where_frames_are_lost(saved, tmp_path):
     run = load_run(write_run(tmp_path, saved.found, hasty, condition="drop:10"))
-    assert timer_curve(run, list(run.logs())) == []
+    assert timer_curve(run.blocks(), run.record.settings, 0.8) == []
 
 
 def test_audio_that_cant_be_vouched_for_is_refused(replay, saved, tmp_path):
@@ -162,7 +161,7 @@ def test_the_score_chart_counts_only_a_silences_own_scores(saved, tmp_path):
         return [score(-1.9, 0.5), *SPEECH, own, *[commit(0.3)] * silence.is_turn_end, score(3, 0.5)]
 
     run = load_run(write_run(tmp_path, saved.found, scoring))
-    ends, pauses, threshold = scores_by_silence(run, list(run.logs())).data
+    ends, pauses, threshold = scores_by_silence(run, run.blocks()).data
     assert [(box.x, box.median) for box in (ends, pauses)] == [(("0.2",), (0.8,)), (("0.2",), (0.1,))]
     assert threshold.y == (0.5,)
 
@@ -171,10 +170,7 @@ def test_the_timers_curve_agrees_with_replayed_timers(replay):
     quick = ("--limit", 6, "--paced", 0, "--cpu-scale", 0, "--jobs", 1, "--json")
     timers = replay("--baseline", "timer:0.5", "--analyzer", "timer:1.2", *quick).runs
     run = load_run(timers[0]["dir"])
-    curve = {
-        point.seconds: point
-        for point in timer_curve(run, sorted(run.logs(), key=lambda log: log[0]["index"]))
-    }
+    curve = {point.seconds: point for point in timer_curve(run.blocks(), run.record.settings, 0.8)}
     for seconds, replayed in zip((0.5, 1.2), timers, strict=True):
         assert curve[seconds].split_rate == pytest.approx(replayed["split_rate"])
         assert curve[seconds].response_s == pytest.approx(replayed["response_s"]["mean"], abs=0.021)

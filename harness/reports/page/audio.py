@@ -2,16 +2,16 @@
 
 import base64
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice, product
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from harness.base.progress import Progress
+from harness.base.progress import Progress, notify
 from harness.errors import BadInput
 from harness.reports.explain import LEAD_IN_S
 from harness.sources.fetch import fetch_set
@@ -24,8 +24,13 @@ MAX_CLIPS = 200
 # About 24 kbit/s at 16 kHz.
 _COMPRESSION = 0.89
 
-# A condition, the seconds of audio after the end of speech, and the frame length.
-Hearing = tuple[str, float, float]
+
+class Hearing(NamedTuple):
+    """Equal for runs that heard the same audio."""
+
+    condition: str
+    after_s: float
+    frame_ms: float
 
 
 class Clip(TypedDict):
@@ -35,14 +40,15 @@ class Clip(TypedDict):
     url: str
 
 
-def hearing_of(run: Run) -> Hearing:
-    settings = run.record.settings
-    return settings["condition"], settings["after_s"], settings["frame_ms"]
+def hearings_of(runs: Sequence[Run]) -> tuple[list[Hearing], list[int]]:
+    """The distinct hearings, and which of them each run had."""
+    settings = (run.record.settings for run in runs)
+    heard = [Hearing(each["condition"], each["after_s"], each["frame_ms"]) for each in settings]
+    distinct = list(dict.fromkeys(heard))
+    return distinct, list(map(distinct.index, heard))
 
 
-def choose_recordings(
-    runs: Sequence[Run], wanted: bool | None, scenarios: str | None, say: Callable[[str], None]
-) -> dict[str, Silence]:
+def choose_recordings(runs: Sequence[Run], wanted: bool | None, scenarios: str | None) -> dict[str, Silence]:
     """The silences whose audio may be embedded, by id. Unasked, only a bundled set's."""
     recorded = runs[0].record.scenarios
     is_bundled = recorded.name in BUNDLED_SETS
@@ -60,14 +66,15 @@ def choose_recordings(
     mismatch = f"the labels or audio of {name} are not those that {runs[0].name} replayed"
     if wanted:
         raise BadInput(f"{mismatch}; give --scenarios the manifest it ran on, or replay again")
-    say(f"warning: {mismatch}, so the page has no audio")
+    notify(f"warning: {mismatch}, so the page has no audio")
     return {}
 
 
 def encode_clips(
-    silences: Sequence[Silence], hearings: Sequence[Hearing], progress: Progress
+    silences: Sequence[Silence], runs: Sequence[Run], progress: Progress
 ) -> dict[str, list[Clip]]:
     """For as many of the first silences as `MAX_CLIPS` allows, a clip for each hearing."""
+    hearings, _ = hearings_of(runs)
     chosen = list(islice(product(silences, hearings), MAX_CLIPS // len(hearings) * len(hearings)))
     advance = progress("Encoding audio", len(chosen))
     clips: dict[str, list[Clip]] = {}

@@ -4,14 +4,17 @@ import html
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from harness.base.events import Event
+from harness.base.events import Block, Event, Score
+from harness.comparing.verdict import SPLITS, WAIT
 from harness.reports.explain import own_scores
-from harness.reports.page.timer_curve import TimerPoint
+from harness.reports.runs import label_of
+from harness.scoring.intervals import Interval
+from harness.scoring.metrics import METRICS, Metric
+from harness.scoring.predict import TimerPoint
 from harness.store.read import Run
 from harness.store.summary import Summary
 
@@ -20,13 +23,31 @@ _COLOURS = ("#4b5563", "#c98a00", "#009e73", "#b0589a", "#0b62c4", "#d55e00", "#
 _SYMBOLS = ("square", "triangle-up", "diamond", "hexagon", "circle", "star", "cross")
 _LABELLED_TIMERS_S = (0.2, 0.5, 1.0, 1.5, 2.0, 3.0)
 _INK, _FAINT, _GRID = "#1c2330", "#667085", "#e9ecf1"
+COSTS = ("core_share", "rss_added_mb", "frame_ms_p99", "generation_rate")
 
 
 def colour_of(position: int) -> str:
     return _COLOURS[position % len(_COLOURS)]
 
 
-def trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figure:
+def every_chart(
+    runs: Sequence[Run],
+    summaries: Sequence[Summary],
+    blocks: Sequence[list[Block]],
+    timers: Sequence[list[TimerPoint]],
+) -> dict[str, object]:
+    """By name. A chart with nothing to show is left out."""
+    ends, pauses = summaries[0]["n_complete"], summaries[0]["n_incomplete"]
+    figures = {
+        "trade-off": _trade_off(summaries, timers[0]) if ends and pauses else None,
+        "responses": _response_times(runs) if ends else None,
+        **{f"scores-{at}": scores_by_silence(run, blocks[at]) for at, run in enumerate(runs)},
+        **{key: _cost(summaries, METRICS[key]) for key in COSTS},
+    }
+    return {name: figure.to_dict() for name, figure in figures.items() if figure is not None}
+
+
+def _trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figure:
     figure = _figure("Pauses split", "Mean response, s", len(runs))
     figure.add_scatter(
         name="plain timers",
@@ -43,22 +64,22 @@ def trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figur
         cliponaxis=False,
     )
     for position, run in enumerate(runs):
-        splits, response, colour = run["split_rate"], run["response_s"]["mean"], colour_of(position)
+        splits, response, colour = run["split_rate"] or 0, run["response_s"]["mean"] or 0, colour_of(position)
         figure.add_scatter(
             name=_literal(run["name"]),
             x=[splits],
             y=[response],
             mode="markers",
             marker={"color": colour, "size": 13, "symbol": _SYMBOLS[position % len(_SYMBOLS)]},
-            error_x=_error_bar(splits, run["intervals"]["split_rate"], colour),
-            error_y=_error_bar(response, run["intervals"]["response_s"]["mean"], colour),
+            error_x=_error_bar(splits, METRICS[SPLITS].interval(run), colour),
+            error_y=_error_bar(response, METRICS[WAIT].interval(run), colour),
             hovertemplate="%{x:.0%} split, %{y:.2f} s",
             cliponaxis=False,
         )
     return figure.update_xaxes(tickformat=".0%", rangemode="tozero").update_layout(margin_r=36)
 
 
-def response_times(runs: Sequence[Run]) -> go.Figure:
+def _response_times(runs: Sequence[Run]) -> go.Figure:
     figure = _figure("Seconds after the end of speech", "Turn ends answered", len(runs))
     for position, run in enumerate(runs):
         waits = [round(outcome.wait_s, 2) for outcome in run.outcomes if outcome.is_turn_end]
@@ -74,17 +95,20 @@ def response_times(runs: Sequence[Run]) -> go.Figure:
     return figure.update_xaxes(rangemode="tozero").update_yaxes(tickformat=".0%")
 
 
-def scores_by_silence(run: Run, logs: Sequence[list[Event]]) -> go.Figure | None:
+def scores_by_silence(run: Run, blocks: Sequence[Block]) -> go.Figure | None:
     """None for an analyzer that gives no scores."""
     scores: dict[tuple[bool, float], list[float]] = defaultdict(list)
-    thresholds: dict[str, dict[float, float]] = {"threshold": {}, "eager_threshold": {}}
-    for outcome, log in zip(run.outcomes, logs, strict=True):
+    thresholds: dict[str, dict[float, float]] = {"commit from": {}, "eager from": {}}
+    for outcome, (_, log) in zip(run.outcomes, blocks, strict=True):
         for score in own_scores(outcome, log):
             tau = score.get("tau") or _silence_before(score, log)
             scores[outcome.is_turn_end, tau].append(score["p"])
-            for name, values in thresholds.items():
-                if score.get(name) is not None and score[name] <= 1:
-                    values[tau] = score[name]
+            for name, value in (
+                ("commit from", score["threshold"]),
+                ("eager from", score.get("eager_threshold")),
+            ):
+                if value is not None and value <= 1:
+                    thresholds[name][tau] = value
     if not scores:
         return None
 
@@ -98,11 +122,8 @@ def scores_by_silence(run: Run, logs: Sequence[list[Event]]) -> go.Figure | None
         figure.add_box(
             name=name, x=[str(tau) for tau in taus], marker_color=colour, line_width=1.5, **dict(parts)
         )
-    for name, key, symbol in (
-        ("commit from", "threshold", "diamond"),
-        ("eager from", "eager_threshold", "circle-open"),
-    ):
-        if values := thresholds[key]:
+    for (name, values), symbol in zip(thresholds.items(), ("diamond", "circle-open"), strict=True):
+        if values:
             marker = {"symbol": symbol, "size": 10, "color": _INK}
             figure.add_scatter(
                 name=name, x=list(map(str, values)), y=list(values.values()), mode="markers", marker=marker
@@ -116,16 +137,16 @@ def scores_by_silence(run: Run, logs: Sequence[list[Event]]) -> go.Figure | None
     return figure.update_yaxes(range=[-0.04, 1.06]).update_layout(boxmode="group", height=480)
 
 
-def cost(runs: Sequence[Summary], metric: str, title: str, form: str) -> go.Figure | None:
+def _cost(runs: Sequence[Summary], metric: Metric) -> go.Figure | None:
     """None where no run measured it."""
-    values = [run[metric] for run in runs]
+    values = [metric.of(run) for run in runs]
     if all(value is None for value in values):
         return None
-    figure = _figure(title, "")
+    figure = _figure(label_of(metric), "")
     figure.add_bar(
         x=values,
         y=list(range(len(runs))),
-        text=["" if value is None else form.format(value) for value in values],
+        text=["" if value is None else metric.shown(value) for value in values],
         orientation="h",
         marker_color=[colour_of(position) for position in range(len(runs))],
         textposition="outside",
@@ -138,7 +159,7 @@ def cost(runs: Sequence[Summary], metric: str, title: str, form: str) -> go.Figu
     return figure.update_layout(height=40 + 20 * len(runs), showlegend=False, margin={"r": 48, "b": 4})
 
 
-def _silence_before(score: Event, log: list[Event]) -> float:
+def _silence_before(score: Score, log: list[Event]) -> float:
     """For an analyzer that doesn't say: the time since the VAD's end of speech, rounded down to 0.1 s."""
     stops = [event for event in log if event["event"] == "vad_stop" and event["at"] <= score["at"]]
     began = stops[-1]["at"] - stops[-1]["stop_secs"] if stops else 0
@@ -150,7 +171,7 @@ def _literal(name: str) -> str:
     return html.escape(name, quote=False)
 
 
-def _error_bar(value: float, interval: Sequence[float] | None, colour: str) -> dict[str, Any]:
+def _error_bar(value: float, interval: Interval | None, colour: str) -> dict[str, object]:
     low, high = interval or (value, value)
     return {
         "array": [high - value],
