@@ -13,8 +13,7 @@ from typing import Any, TypeVar, cast
 
 import psutil
 
-from analyzers.files import write_atomically
-from harness.base.outputs import check_writable, writing_to
+from harness.base.outputs import check_output, write_output
 from harness.base.progress import Progress, no_progress
 from harness.base.software import machine, software
 from harness.errors import BadInput
@@ -24,7 +23,7 @@ from harness.profiling.capacity import MAX_CALLS, Capacity, find_capacity
 from harness.profiling.trial import CallAudio, Extras, Repeat, Soak, loaded_trial, repeat, soaks
 from harness.running.cost import CAN_PIN, Breakdown
 from harness.scoring.metrics import measure
-from harness.sources.lookup import find_set
+from harness.sources.fetch import fetch_set
 from harness.store.summary import Summary
 from scenarios.window import AFTER_S, BEFORE_S
 
@@ -56,10 +55,10 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
     settings = [configuration.describe() for configuration in configurations]
     # Spread over the set, and at least one of each label.
     windows = max(2 if calls == 1 else _WINDOWS_FOR_CALLS, math.ceil(seconds / (BEFORE_S + AFTER_S)))
-    found = find_set(options.scenarios, options.limit).limited(windows)
+    found = fetch_set(options.scenarios, options.limit, progress).limited(windows)
     # Not made until the profile is saved, so that a failed one leaves nothing.
     folder = options.out.expanduser() / f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-{secrets.token_hex(4)}"
-    check_writable(folder)
+    check_output(folder)
     audios = [CallAudio(configuration, found.silences) for configuration in configurations]
     computer, host_before = machine(), _host_times()
 
@@ -116,8 +115,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
         )
     ]
     saved = {"format": 1, "runs": [run | {"dir": folder.name} for run in runs]}
-    with writing_to(folder):
-        write_atomically(folder / "profile.json", (json.dumps(saved, indent=2) + "\n").encode())
+    write_output(folder / "profile.json", (json.dumps(saved, indent=2) + "\n").encode())
     return cast(list[Profile], runs)
 
 

@@ -19,7 +19,7 @@ from harness.pipeline.clip import load_clip
 from harness.plan.grid import Configuration, plan_configurations
 from harness.running.cost import Batch, Bench, fresh_processes
 from harness.running.worker import PATIENCE_S, about, replay_fast, replay_overlapped
-from harness.sources.lookup import find_set
+from harness.sources.fetch import fetch_set
 from harness.store.read import Run
 from harness.store.record import Cost, SetRecord
 from harness.store.write import RunWriter, new_record, open_run
@@ -49,7 +49,7 @@ def run_replay(
     If cost is still to be measured once the outcomes exist, `on_outcomes` is given the runs without it.
     """
     configurations = plan_configurations(options, options.clock, options.cpu_scale)
-    found = find_set(options.scenarios, options.limit)
+    found = fetch_set(options.scenarios, options.limit, progress)
     silences = found.silences
     paced = _paced_positions(found, options.paced)
     scenarios = SetRecord(
