@@ -1,4 +1,4 @@
-"""Reading parts of recordings as 16 kHz mono."""
+"""Reading parts of recordings as mono, at 16 kHz unless another rate is asked for."""
 
 import io
 import math
@@ -69,26 +69,33 @@ def pick_channel(path: Path, channel: int | None, channels: int) -> int:
     return channel or 0
 
 
-def read_audio(path: Path, start: int = 0, stop: int | None = None, *, channel: int | None = None) -> Samples:
-    """Samples `start` to `stop` of one channel, counted and returned at 16 kHz; fewer at the end."""
+def read_audio(
+    path: Path,
+    start: int = 0,
+    stop: int | None = None,
+    *,
+    channel: int | None = None,
+    rate: int = SAMPLE_RATE,
+) -> Samples:
+    """Samples `start` to `stop` of one channel, counted and returned at `rate`; fewer at the end."""
     with _open(path) as file:
         column = pick_channel(path, channel, file.channels)
-        rate, skipped = file.samplerate, _excerpt_start(file)
-        length = skipped + file.frames * SAMPLE_RATE // rate
+        own_rate, skipped = file.samplerate, _excerpt_start(file) * rate // SAMPLE_RATE
+        length = skipped + file.frames * rate // own_rate
         stop = length if stop is None else min(stop, length)
         if stop <= start:
             return np.zeros(0, np.float32)
         unrecorded = max(0, min(stop, skipped) - start)
         start, stop = max(0, start - skipped), max(0, stop - skipped)
-        margin = to_samples(_MARGIN_S)
+        margin = int(_MARGIN_S * rate)
         # Start on an instant that is a whole sample at both rates, so that the part is not shifted.
-        step = SAMPLE_RATE // math.gcd(rate, SAMPLE_RATE)
+        step = rate // math.gcd(own_rate, rate)
         first = max(0, start - margin) // step * step
-        file.seek(first * rate // SAMPLE_RATE)
-        frames = file.read((stop + margin - first) * rate // SAMPLE_RATE, dtype="float32", always_2d=True)
+        file.seek(first * own_rate // rate)
+        frames = file.read((stop + margin - first) * own_rate // rate, dtype="float32", always_2d=True)
     samples = np.nan_to_num(frames[:, column].clip(-1, 1), copy=False)
-    if rate != SAMPLE_RATE:
-        samples = soxr.resample(samples, rate, SAMPLE_RATE)
+    if own_rate != rate:
+        samples = soxr.resample(samples, own_rate, rate)
     return np.pad(samples[start - first : stop - first], (unrecorded, 0))
 
 

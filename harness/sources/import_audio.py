@@ -12,7 +12,7 @@ from harness.sources.import_sources import Found, Sources, probe_user, short_nam
 from scenarios.audio import probe
 from scenarios.errors import ScenarioError
 from scenarios.importers.ami import hear_meeting, open_annotations, split_of
-from scenarios.importers.channels import hear_call
+from scenarios.importers.calls import hear_call
 from scenarios.labelling.outcome import Labelled, Rules, label_conversation
 from scenarios.labelling.speech import Conversation
 from scenarios.recordings import RecordingFinder

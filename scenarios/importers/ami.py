@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
@@ -12,11 +12,11 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from scenarios.errors import ScenarioError
-from scenarios.labelling.crosstalk import gate_by_transcript
 from scenarios.labelling.silero import SileroCopy, listen, speech_regions
-from scenarios.labelling.speech import Conversation, Span, Speaker, User, joined, text_of
+from scenarios.labelling.speech import Conversation, Span, Speaker, Timeline, User, joined, text_of
 
 MEETINGS_FILE = "corpusResources/meetings.xml"
+_SLACK_S = 0.3
 _NITE = "{http://nite.sourceforge.net/}"
 
 
@@ -126,6 +126,12 @@ _DEV = ("ES2011", "IS1008", "TS3004", "IB4001", "IB4002", "IB4003", "IB4004", "I
 
 def split_of(meeting: str) -> Split:
     return "test" if meeting.startswith(_TEST) else "dev" if meeting.startswith(_DEV) else "train"
+
+
+def gate_by_transcript(regions: Iterable[Span], utterances: Iterable[Span]) -> list[Span]:
+    """The regions that touch something the speaker is known to have said."""
+    own = Timeline(utterances)
+    return [region for region in regions if own.overlaps(region.start - _SLACK_S, region.end + _SLACK_S)]
 
 
 def hear_meeting(

@@ -11,7 +11,7 @@ from praatio.utilities.errors import PraatioException
 from scenarios.cells import decimal_marks, parse_seconds, shown
 from scenarios.errors import ScenarioError
 from scenarios.labelling.speech import Span
-from scenarios.manifest_table import MAX_BYTES, Table
+from scenarios.table import Faults, read_bytes, read_text
 
 _NOT_SPEECH = re.compile(
     r"|<?(?:sil|sp|silent|silence|pause|noise)/?>?|#|(?:\[[^\[\]]*\]\s*)+", re.IGNORECASE
@@ -37,11 +37,6 @@ def spoken_words(label: str) -> str | None:
     return "" if label.strip().lower() in _ANY_SPEECH else " ".join(_MARKUP.sub(" ", label).split())
 
 
-def check_size(path: Path) -> None:
-    if path.stat().st_size > MAX_BYTES:
-        raise ScenarioError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a label file: split it")
-
-
 def parse_lines(
     path: Path, time_columns: slice, parse: Callable[[str, set[str]], Entry | None]
 ) -> list[Entry]:
@@ -50,20 +45,14 @@ def parse_lines(
     Raises:
         ScenarioError: Once, naming every bad line.
     """
-    check_size(path)
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise ScenarioError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+    lines = re.split(r"\r\n?|\n", read_text(path))
     marks = decimal_marks((cell for line in lines for cell in line.split()[time_columns]), " ")
-    report, entries = Table(path, " ", []), []
+    faults, entries = Faults(path), []
     for number, line in enumerate(map(str.strip, lines), start=1):
-        try:
+        with faults.on(number):
             if line and not _COMMENT.match(line) and (entry := parse(line, marks)):
                 entries.append(entry)
-        except ScenarioError as error:
-            report.faults[number].append(str(error))
-    report.raise_faults()
+    faults.raise_any()
     return entries
 
 
@@ -103,7 +92,7 @@ _UNNAMED = ("silences", "")
 
 
 def read_textgrid(path: Path) -> list[Entry]:
-    check_size(path)
+    read_bytes(path)
     try:
         grid = textgrid.openTextgrid(str(path), includeEmptyIntervals=False, reportingMode="silence")
     except (PraatioException, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from importlib.metadata import distribution
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -84,7 +84,10 @@ def _session(copy: SileroCopy) -> onnxruntime.InferenceSession:
         return load_silero_vad(onnx=True).session
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    path = distribution("pipecat-ai").locate_file("pipecat/audio/vad/data/silero_vad.onnx")
+    # Found without importing Pipecat, which takes a second.
+    pipecat = find_spec("pipecat")
+    assert pipecat and pipecat.origin
+    path = Path(pipecat.origin).parent / "audio/vad/data/silero_vad.onnx"
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 

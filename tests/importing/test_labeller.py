@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scenarios.importers.ami import open_annotations
-from scenarios.labelling.crosstalk import gate_by_transcript
+from scenarios.importers.ami import gate_by_transcript, open_annotations
 from scenarios.labelling.outcome import RULES, label_conversation
 from scenarios.labelling.speech import Conversation, Span, Speaker, User, elapsed
 from tests.importing.imports import outcomes

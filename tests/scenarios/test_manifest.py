@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scenarios import manifest, manifest_table
+from scenarios import manifest, table
 from scenarios.errors import ScenarioError
 from scenarios.manifest import parse_manifest, read_manifest, write_manifest
 from scenarios.silence import Silence
@@ -179,7 +179,7 @@ def test_a_long_report_is_capped_and_counts_the_rest(folder):
 
 @pytest.mark.parametrize(("limit", "size"), [("MAX_ROWS", 2), ("MAX_BYTES", len(CLEAN))])
 def test_a_manifest_is_read_up_to_each_limit_and_refused_past_it(folder, monkeypatch, limit, size):
-    monkeypatch.setattr(manifest_table, limit, size)
+    monkeypatch.setattr(table, limit, size)
     assert len(read_manifest(saved(folder, CLEAN))) == 2
     assert "split it" in refusal(saved(folder, CLEAN + "calls/a.wav,1,end,"))
 

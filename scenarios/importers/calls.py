@@ -1,24 +1,26 @@
-"""Telling a speaker's own voice from other voices that leak into the same channel."""
+"""Calls with a channel for each party, where each voice may leak into the other channels."""
 
-from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scenarios.labelling.silero import SPEECH_PROBABILITY, Frames
-from scenarios.labelling.speech import Span, Timeline
+from scenarios.labelling.silero import SPEECH_PROBABILITY, Frames, SileroCopy, listen, speech_regions
+from scenarios.labelling.speech import Conversation, Speaker, User
 
-_SLACK_S = 0.3
 _LEAK_DB = 10
 # In frames: about 0.1 s bridges the soft sounds of a word, and an echo may come 0.4 s late.
 _SYLLABLE, _ECHO = 3, 13
 
 
-def gate_by_transcript(regions: Iterable[Span], utterances: Iterable[Span]) -> list[Span]:
-    """The regions that touch something the speaker is known to have said."""
-    own = Timeline(utterances)
-    return [region for region in regions if own.overlaps(region.start - _SLACK_S, region.end + _SLACK_S)]
+def hear_call(name: str, audio: Path, channels: int, user_channel: int, silero: SileroCopy) -> Conversation:
+    frames = listen([(audio, channel) for channel in range(channels)], silero, twice=True)
+    speakers = [
+        Speaker.from_spans(str(channel), speech_regions(probability, decimals=3))
+        for channel, probability in enumerate(gate_by_level(frames))
+    ]
+    return Conversation(name, speakers, [User(speakers[user_channel], audio, user_channel)])
 
 
 def gate_by_level(frames: Frames) -> NDArray[np.float32]:

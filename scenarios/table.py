@@ -4,6 +4,8 @@ import csv
 import difflib
 import io
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -31,25 +33,25 @@ _MUST_NOT_BE_MISSED = ("gap_s", "b_onset_s", "channel")
 _FORMS = ({"audio", "t", "label"}, {"meeting", "channel", "t", "label"})
 
 
-@dataclass
-class Table:
-    """The rows under a manifest's header by line number, and the faults found in them so far."""
+class Faults(defaultdict[int, list[str]]):
+    """What is wrong with a file, by line number, so that it can all be told at once."""
 
-    path: Path
-    delimiter: str
-    columns: list[str]
-    rows: dict[int, dict[str, str]] = field(default_factory=dict)
-    faults: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    def __init__(self, path: Path) -> None:
+        super().__init__(list)
+        self.path = path
 
-    @property
-    def is_published_form(self) -> bool:
-        return "audio" not in self.columns
+    @contextmanager
+    def on(self, line: int) -> Iterator[None]:
+        try:
+            yield
+        except ScenarioError as error:
+            self[line].append(str(error))
 
-    def raise_faults(self) -> None:
+    def raise_any(self) -> None:
         """Raise one error with a line for each bad row; rows with the very same fault share a line."""
         lines_by_fault = defaultdict(list)
-        for line in sorted(self.faults):
-            lines_by_fault["; ".join(self.faults[line])].append(line)
+        for line in sorted(self):
+            lines_by_fault["; ".join(self[line])].append(line)
         report = [f"{_name_lines(lines)}: {fault}" for fault, lines in lines_by_fault.items()]
         if len(report) == 1:
             raise ScenarioError(f"{self.path}, {report[0]}")
@@ -57,15 +59,25 @@ class Table:
             unlisted = sum(map(len, list(lines_by_fault.values())[MAX_REPORTED:]))
             report[MAX_REPORTED:] = [f"and {unlisted} more"]
         if report:
-            raise ScenarioError("\n  ".join([f"{self.path} has {len(self.faults)} bad rows:", *report]))
+            raise ScenarioError("\n  ".join([f"{self.path} has {len(self)} bad rows:", *report]))
+
+
+@dataclass
+class Table:
+    """The rows under a manifest's header by line number, and the faults found in them so far."""
+
+    delimiter: str
+    columns: list[str]
+    faults: Faults
+    rows: dict[int, dict[str, str]] = field(default_factory=dict)
 
 
 def read_table(path: Path) -> Table:
     """Split a manifest into cells, skipping titles above the header, blank rows and repeated headers."""
-    text = io.StringIO(_read_text(path), newline="")
+    text = io.StringIO(read_text(path, save_as='"CSV UTF-8"'), newline="")
     header_line, delimiter, columns = _find_header(path, text)
     _check_header(f"{path}, line {header_line}", columns)
-    table = Table(path, delimiter, columns)
+    table = Table(delimiter, columns, Faults(path))
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
     while len(table.rows) + len(table.faults) <= MAX_ROWS:
         line = header_line + reader.line_num + 1
@@ -80,20 +92,24 @@ def read_table(path: Path) -> Table:
     raise ScenarioError(f"{path} has more than {MAX_ROWS:,} rows: split it")
 
 
-def _read_text(path: Path) -> str:
+def read_bytes(path: Path) -> bytes:
+    """A manifest or label file, which has a limit on its size."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ScenarioError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a manifest: split it")
-        return data.decode("utf-8-sig")
     except OSError as error:
-        raise ScenarioError(f"can't read {path} ({error.strerror}): name a manifest, a CSV file") from error
+        raise ScenarioError(f"can't read {path} ({error.strerror}): check the path") from error
+    if len(data) > MAX_BYTES:
+        raise ScenarioError(f"{path} is over the limit of {MAX_BYTES >> 20} MB: split it")
+    return data
+
+
+def read_text(path: Path, save_as: str = "UTF-8") -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ScenarioError(
-            f'{path}, line {line}: not UTF-8 text: save the manifest as "CSV UTF-8"'
-        ) from error
+        raise ScenarioError(f"{path}, line {line}: not UTF-8 text: save it as {save_as}") from error
 
 
 def _find_header(path: Path, text: io.StringIO) -> tuple[int, str, list[str]]:
