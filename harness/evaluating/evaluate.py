@@ -16,7 +16,7 @@ from harness.errors import BadInput
 from harness.evaluating.scores import LIVE_POINTS, Flags, Numbers, Scores, auc, score_set, timer
 from harness.options import AnalyzerOptions, EvalOptions
 from harness.plan.analyzers import Streaming, Timer
-from harness.plan.names import find_detector
+from harness.plan.names import find_analyzer
 from harness.scoring.metrics import time_figures
 from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model
@@ -63,7 +63,7 @@ def _model_and_rules(options: EvalOptions) -> tuple[Model, dict[str, Rule]]:
     models: list[Model] = []
     rules: dict[str, Rule] = {}
     for name in [*(options.analyzer or _every_table(find_model(options))), SILENCE_ONLY]:
-        match detector := find_detector(name.strip(), asked):
+        match analyzer := find_analyzer(name.strip(), asked):
             case Streaming(model=model, rule=rule):
                 models.append(model)
             case Timer(seconds=seconds):
@@ -71,7 +71,7 @@ def _model_and_rules(options: EvalOptions) -> tuple[Model, dict[str, Rule]]:
             case _:
                 raise BadInput(f"{name} runs only in a replay; offline, one_shot asks once as stock does")
         # Two rule files in different folders can have one name.
-        rules[detector.name if rules.get(detector.name, rule) == rule else name] = rule
+        rules[analyzer.name if rules.get(analyzer.name, rule) == rule else name] = rule
     if len({model.fingerprint for model in models}) > 1:
         labels = " and ".join(dict.fromkeys(model.label for model in models))
         raise BadInput(f"these rules belong to different models ({labels}); evaluate one model at a time")

@@ -1,11 +1,11 @@
-"""The stop strategy under test, wired to the event log."""
+"""The event log, and the Pipecat observer that fills it."""
 
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
-from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.frames.frames import (
+    ErrorFrame,
     Frame,
     InputAudioRawFrame,
     MetricsFrame,
@@ -15,119 +15,138 @@ from pipecat.frames.frames import (
     VADUserStoppedSpeakingFrame,
 )
 from pipecat.metrics.metrics import TurnMetricsData
-from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
-from pipecat.turns.user_start.vad_user_turn_start_strategy import VADUserTurnStartStrategy
-from pipecat.turns.user_stop.base_user_turn_stop_strategy import (
-    BaseUserTurnStopStrategy,
-    UserTurnStoppedParams,
-)
-from pipecat.turns.user_stop.turn_analyzer_user_turn_stop_strategy import TurnAnalyzerUserTurnStopStrategy
-from pipecat.turns.user_turn_strategies import UserTurnStrategies
+from pipecat.observers.base_observer import BaseObserver, FramePushed
+from pipecat.pipeline.pipeline import Pipeline
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor, FrameProcessorSetup
+from pipecat.turns.user_stop import BaseUserTurnStopStrategy, UserTurnStoppedParams
 
 from analyzers.analyzer import Decision, StreamingEOTAnalyzer
 from analyzers.asking import AskingAnalyzer
-from analyzers.eager import TurnAnalyzerEagerUserTurnStopStrategy
 from harness.base.events import Event
+
+# Pipecat's metrics carry no threshold, and Smart Turn's is no setting.
+SMART_TURN_THRESHOLD = 0.5
 
 
 class EventLog:
-    """Stamps events with the time since the labelled end of speech, and shows each to the listeners."""
+    """A call's events, each shown to the listeners as it is added."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.end_of_speech = 0.0
         self.listeners: list[Callable[[Event], None]] = []
 
-    def add(self, event: str, **fields: Any) -> None:
-        at = round(time.monotonic() - self.end_of_speech, 4) + 0.0  # never -0.0
-        record = {"event": event, "at": at, **fields}
-        self.events.append(record)
+    def now(self) -> float:
+        """Seconds since the labelled end of speech."""
+        return round(time.monotonic() - self.end_of_speech, 4) + 0.0  # never -0.0
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
         for listener in self.listeners:
-            listener(record)
+            listener(event)
 
 
-Subject = BaseTurnAnalyzer | BaseUserTurnStopStrategy
+class Recorder(BaseObserver):
+    """Logs what a turn processor or user aggregator hears and decides, and keeps the errors that are pushed.
 
-# Long enough that Pipecat's own time-out never ends a turn for the analyzer.
-TURN_TIMEOUT_S = 30
-
-_FRAME_EVENTS: dict[type[Frame], str] = {
-    VADUserStartedSpeakingFrame: "vad_start",
-    UserStartedSpeakingFrame: "turn_start",
-}
-
-
-class TurnRecorder(FrameProcessor):
-    """Follows the processor that runs `strategies`, in which the VAD starts turns and the subject stops them.
-
-    It logs the VAD's edges, each score, `eager`, `cancel`, `commit` and a remote analyzer's failures.
-    The user's audio stops here.
+    Args:
+        log: Gets the VAD's edges, turns, scores, speculations and a server's failures.
+        turns: The processor that decides turns.
+        stops: Its stop strategies. Only their own events tell a speculation from an ordinary turn.
     """
 
-    def __init__(self, subject: Subject, log: EventLog, *, wait_for_transcript: bool = False) -> None:
-        super().__init__(enable_direct_mode=True)
+    def __init__(self, log: EventLog, turns: FrameProcessor, stops: Iterable[BaseUserTurnStopStrategy]):
+        super().__init__()
+        self.errors: list[str] = []
         self._log = log
+        self._turns = turns
         self._confirmed = False
-        stop = _strategy_for(subject, wait_for_transcript)
-        self.strategies = UserTurnStrategies(start=[VADUserTurnStartStrategy()], stop=[stop])
-        if isinstance(subject, StreamingEOTAnalyzer):
-            subject.on_decision = self._log_decision
-        elif isinstance(subject, AskingAnalyzer):
+        for stop in stops:
+            self._watch_scores(stop)
+            stop.add_event_handler("on_user_turn_inference_triggered", self._log_eager)
+            stop.add_event_handler("on_user_turn_speculation_cancelled", self._log_cancel)
+            stop.add_event_handler("on_user_turn_stopped", self._note_confirmation)
+
+    async def on_push_frame(self, data: FramePushed) -> None:
+        frame, log = data.frame, self._log
+        if type(frame) is InputAudioRawFrame:
+            return
+        if isinstance(frame, ErrorFrame) and frame.error not in self.errors:
+            self.errors.append(frame.error)
+        if data.source is not self._turns or data.direction != FrameDirection.DOWNSTREAM:
+            return
+        match frame:
+            case VADUserStartedSpeakingFrame():
+                log.add({"event": "vad_start", "at": log.now()})
+            case VADUserStoppedSpeakingFrame():
+                log.add({"event": "vad_stop", "at": log.now(), "stop_secs": frame.stop_secs})
+            case UserStartedSpeakingFrame():
+                log.add({"event": "turn_start", "at": log.now()})
+            case UserStoppedSpeakingFrame():
+                log.add({"event": "commit", "at": log.now(), "confirmed": self._confirmed})
+                self._confirmed = False
+
+    def _watch_scores(self, stop: BaseUserTurnStopStrategy) -> None:
+        analyzer = getattr(stop, "_turn_analyzer", None)
+        if isinstance(analyzer, StreamingEOTAnalyzer):
+            analyzer.on_decision = self._log_decision
+        elif isinstance(analyzer, AskingAnalyzer):
             # Pipecat collects a score only at a stop, which these may answer long after.
-            subject.on_score = self._log_score
-            subject.on_failure = lambda reason: log.add("server_failure", reason=reason)
+            analyzer.on_score = self._log_score
+            analyzer.on_failure = self._log_failure
         else:
             stop.add_event_handler("on_push_frame", self._log_metrics)
-        # Only the strategy's own events tell a speculation, and its confirmation, from an ordinary turn.
-        stop.add_event_handler("on_user_turn_inference_triggered", lambda *_: log.add("eager"))
-        stop.add_event_handler("on_user_turn_speculation_cancelled", lambda *_: log.add("cancel"))
-        stop.add_event_handler("on_user_turn_stopped", self._note_confirmation)
 
-    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
-        if isinstance(frame, InputAudioRawFrame):
-            return
-        await super().process_frame(frame, direction)
-        if isinstance(frame, UserStoppedSpeakingFrame):
-            self._log.add("commit", confirmed=self._confirmed)
-            self._confirmed = False
-        elif isinstance(frame, VADUserStoppedSpeakingFrame):
-            self._log.add("vad_stop", stop_secs=frame.stop_secs)
-        elif event := _FRAME_EVENTS.get(type(frame)):
-            self._log.add(event)
-        await self.push_frame(frame, direction)
+    def _log_eager(self, *_: object) -> None:
+        self._log.add({"event": "eager", "at": self._log.now()})
 
-    def _note_confirmation(self, _: Any, params: UserTurnStoppedParams) -> None:
-        self._confirmed = params.confirms_speculation
+    def _log_cancel(self, _: object) -> None:
+        self._confirmed = False
+        self._log.add({"event": "cancel", "at": self._log.now()})
+
+    def _note_confirmation(self, _: object, params: UserTurnStoppedParams) -> None:
+        self._confirmed |= params.confirms_speculation
+
+    def _log_failure(self, reason: str) -> None:
+        self._log.add({"event": "server_failure", "at": self._log.now(), "reason": reason})
 
     def _log_decision(self, decision: Decision) -> None:
-        score = decision.score
-        self._log.add(
-            "score",
-            p=score.p_end,
-            positive=decision.commit,
-            threshold=decision.commit_at,
-            eager_threshold=decision.eager_at,
-            tau=score.point,
-            stale_s=score.stale_s,
-            stale=score.stale,
-        )
+        if getattr(decision, "cause", "score") == "score":
+            self._log.add(
+                {
+                    "event": "score",
+                    "at": self._log.now(),
+                    "p": decision.score.p_end,
+                    "positive": decision.commit,
+                    "threshold": decision.commit_at,
+                    "eager_threshold": decision.eager_at,
+                    "tau": decision.score.point or 0.0,
+                    "stale_s": decision.score.stale_s,
+                    "stale": decision.score.stale,
+                }
+            )
 
-    def _log_metrics(self, _: Any, frame: Frame, direction: FrameDirection) -> None:
+    def _log_metrics(self, _: object, frame: Frame, direction: FrameDirection) -> None:
         for data in frame.data if isinstance(frame, MetricsFrame) else ():
-            if isinstance(data, TurnMetricsData):
+            if isinstance(data, TurnMetricsData) and getattr(data, "cause", "score") == "score":
                 self._log_score(data)
 
     def _log_score(self, data: TurnMetricsData) -> None:
-        # Pipecat's metrics carry no threshold; Smart Turn's is fixed.
-        threshold = 0.5 if data.processor == "BaseSmartTurn" else None
+        p, positive = float(data.probability), bool(data.is_complete)
+        threshold = SMART_TURN_THRESHOLD if data.processor == "BaseSmartTurn" else None
         self._log.add(
-            "score", p=float(data.probability), positive=bool(data.is_complete), threshold=threshold
+            {"event": "score", "at": self._log.now(), "p": p, "positive": positive, "threshold": threshold}
         )
 
 
-def _strategy_for(subject: Subject, wait_for_transcript: bool) -> BaseUserTurnStopStrategy:
-    if isinstance(subject, BaseUserTurnStopStrategy):
-        return subject
-    needs_ours = hasattr(subject, "pop_eager") or hasattr(subject, "update_vad_stop_secs")
-    kind = TurnAnalyzerEagerUserTurnStopStrategy if needs_ours else TurnAnalyzerUserTurnStopStrategy
-    return kind(turn_analyzer=subject, wait_for_transcript=wait_for_transcript)
+class RecordedPipeline(Pipeline):
+    """Its processors call the recorder at once. A worker's observers get frames later, through a queue,
+    which would put a VAD stop behind the score that it led to, and cost a task switch for each audio frame.
+    """
+
+    def __init__(self, processors: Sequence[FrameProcessor], recorder: Recorder) -> None:
+        super().__init__(processors)
+        self._recorder = recorder
+
+    async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
+        await super().setup(replace(setup, observer=self._recorder))

@@ -1,4 +1,4 @@
-"""The simulated STT, LLM and voice of the agent pipeline."""
+"""The agent pipeline: Pipecat's aggregators and speculation gate, around a simulated STT, LLM and voice."""
 
 import asyncio
 import itertools
@@ -6,7 +6,9 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
 
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer
 from pipecat.frames.frames import (
     BotStartedSpeakingFrame,
     BotStoppedSpeakingFrame,
@@ -25,13 +27,44 @@ from pipecat.frames.frames import (
     VADUserStartedSpeakingFrame,
     VADUserStoppedSpeakingFrame,
 )
+from pipecat.processors.aggregators.llm_context import LLMContext
+from pipecat.processors.aggregators.llm_response_universal import (
+    LLMContextAggregatorPair,
+    LLMUserAggregatorParams,
+)
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.services.llm_service import LLMService
 from pipecat.services.settings import LLMSettings
+from pipecat.turns.user_turn_strategies import UserTurnStrategies
 from pipecat.utils.time import time_now_iso8601
 
 from harness.base.events import Event
 from harness.pipeline.recorder import EventLog
+
+if TYPE_CHECKING:
+    from harness.pipeline.bot import Draws
+
+
+class Agent:
+    """`stages` are the processors before the user aggregator, the aggregator, and those after it."""
+
+    def __init__(
+        self, strategies: UserTurnStrategies, vad: VADAnalyzer, slowest_stt: float, log: EventLog
+    ) -> None:
+        # The prompt for a turn with no words would be an LLM call that no analyzer asked for.
+        params = LLMUserAggregatorParams(
+            user_turn_strategies=strategies, vad_analyzer=vad, empty_user_turn=None
+        )
+        user, assistant = LLMContextAggregatorPair(LLMContext(), user_params=params)
+        self._stt = SimulatedSTT(slowest_stt, vad.params.stop_secs, user, log)
+        self._llm, self._voice = SimulatedLLMService(0, log), SimulatedVoice(0, log)
+        self.stages = (self._stt,), user, (self._llm, self._voice, assistant)
+
+    def expect(self, draws: "Draws") -> None:
+        self._llm.latency, self._stt.latency, self._voice.latency, self._stt.changes = draws
+
+    async def finish(self) -> None:
+        """The frame that ends the pipeline queues behind the reply by itself."""
 
 
 class SimulatedLLMService(LLMService):
@@ -39,9 +72,11 @@ class SimulatedLLMService(LLMService):
 
     def __init__(self, latency: float, log: EventLog) -> None:
         # Pipecat wants None for every setting that a service lacks.
-        lacking = dict.fromkeys(field.name for field in fields(LLMSettings) if field.name != "extra")
+        lacking = dict.fromkeys(
+            field.name for field in fields(LLMSettings) if field.name not in ("extra", "extensions")
+        )
         super().__init__(settings=LLMSettings(**lacking))  # type: ignore[arg-type]
-        self._latency = latency
+        self.latency = latency
         self._log = log
         self._calls = itertools.count(1)
         self._last_interruption = -1
@@ -71,11 +106,13 @@ class SimulatedLLMService(LLMService):
 
     async def _answer(self, question: LLMContextFrame) -> None:
         call = next(self._calls)
-        self._log.add("llm_call", call=call, speculative=question.speculation)
+        self._log.add(
+            {"event": "llm_call", "at": self._log.now(), "call": call, "speculative": question.speculation}
+        )
         await self.push_frame(LLMFullResponseStartFrame())
         try:
-            await asyncio.sleep(self._latency)
-            self._log.add("reply_ready", call=call)
+            await asyncio.sleep(self.latency)
+            self._log.add({"event": "reply_ready", "at": self._log.now(), "call": call})
             reply = LLMTextFrame(f"Reply {call}.")
             reply.metadata["call"] = call
             await self.push_frame(reply)
@@ -109,17 +146,17 @@ class SimulatedSTT(FrameProcessor):
     Args:
         latency: Seconds from the end of speech to the final transcript.
         vad_stop_secs: The VAD's. The end of speech is unknown for that long, so a shorter latency is instant.
-        changes: Whether a further word follows a speculation that had the whole transcript.
         reader: The processor that the transcripts are for.
         log: Gets a `transcript` event for each final.
     """
 
-    def __init__(
-        self, latency: float, vad_stop_secs: float, changes: bool, reader: FrameProcessor, log: EventLog
-    ) -> None:
+    def __init__(self, latency: float, vad_stop_secs: float, reader: FrameProcessor, log: EventLog) -> None:
         super().__init__(enable_direct_mode=True)
-        self._lag = max(latency - _HEAD_START_S, vad_stop_secs)
-        self._instant = latency <= vad_stop_secs
+        self.latency = self.slowest = latency
+        # Whether a further word follows a speculation that had the whole transcript.
+        self.changes = False
+        self._changed = False
+        self._vad_stop_secs = vad_stop_secs
         self._log = log
         self._words = (f"word{number}" for number in itertools.count(1))
         self._unfinished: deque[_Segment] = deque()
@@ -127,8 +164,11 @@ class SimulatedSTT(FrameProcessor):
         self._running: set[asyncio.Task] = set()
         self._final_read = asyncio.Event()
         reader.add_event_handler("on_after_process_frame", self._note_read)
-        if changes:
-            log.listeners.append(self._change_after_eager)
+        log.listeners.append(self._change_after_eager)
+
+    @property
+    def _lag(self) -> float:
+        return max(self.latency - _HEAD_START_S, self._vad_stop_secs)
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
@@ -143,7 +183,7 @@ class SimulatedSTT(FrameProcessor):
                 await self.cancel_task(task)
         await self.push_frame(frame, direction)
         if isinstance(frame, StartFrame):
-            announced = self._lag + _PATIENCE_S
+            announced = max(self.slowest, self._vad_stop_secs) + _PATIENCE_S
             await self.push_frame(STTMetadataFrame(service_name=self.name, ttfs_p99_latency=announced))
 
     async def _end_segment(self, at: float) -> None:
@@ -151,7 +191,8 @@ class SimulatedSTT(FrameProcessor):
         if not self._unfinished or self._unfinished[-1].end.done():
             return
         self._unfinished[-1].end.set_result(at)
-        if self._instant:
+        self._changed = False
+        if self.latency <= self._vad_stop_secs:
             # This transcript was due before the VAD's stop, a system frame that would overtake it.
             self._final_read.clear()
             with suppress(TimeoutError):
@@ -174,14 +215,15 @@ class SimulatedSTT(FrameProcessor):
         return not segment.end.done() or segment.end.result() > past
 
     async def _push_final(self, words: list[str]) -> None:
-        self._log.add("transcript", words=len(words))
+        self._log.add({"event": "transcript", "at": self._log.now(), "words": len(words)})
         # `finalized` promises that nothing more is to come.
         await self.push_frame(
             TranscriptionFrame(" ".join(words), "", time_now_iso8601(), finalized=not self._unfinished)
         )
 
     def _change_after_eager(self, event: Event) -> None:
-        if event["event"] == "eager" and not self._unfinished:
+        if event["event"] == "eager" and self.changes and not self._unfinished and not self._changed:
+            self._changed = True
             self._keep(self.create_task(self._push_final([next(self._words)])))
 
     def _note_read(self, _: FrameProcessor, frame: Frame) -> None:
@@ -198,19 +240,19 @@ class SimulatedVoice(FrameProcessor):
 
     def __init__(self, latency: float, log: EventLog) -> None:
         super().__init__()
-        self._latency = latency
+        self.latency = latency
         self._log = log
         self._speaking: int | None = None
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
         if isinstance(frame, LLMTextFrame):
-            await asyncio.sleep(self._latency)
+            await asyncio.sleep(self.latency)
             self._speaking = frame.metadata["call"]
-            self._log.add("reply_heard", call=self._speaking)
+            self._log.add({"event": "reply_heard", "at": self._log.now(), "call": frame.metadata["call"]})
             await self.broadcast_frame(BotStartedSpeakingFrame)
         elif isinstance(frame, InterruptionFrame) and self._speaking is not None:
-            self._log.add("reply_interrupted", call=self._speaking)
+            self._log.add({"event": "reply_interrupted", "at": self._log.now(), "call": self._speaking})
             self._speaking = None
             await self.broadcast_frame(BotStoppedSpeakingFrame)
         await self.push_frame(frame, direction)

@@ -3,13 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
 from pipecat.frames.frames import Frame, InputAudioRawFrame
-from pipecat.processors.audio.vad_processor import VADProcessor
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
 from harness.errors import RunFailed
@@ -45,14 +43,9 @@ class VadTape(NamedTuple):
     frame_s: float
 
 
-def vad_stage(settings: VadSettings, tape: VadTape | None = None) -> VADProcessor:
-    params = VADParams(**asdict(settings))
-    return VADProcessor(vad_analyzer=TapedVad(params, tape) if tape else SileroVADAnalyzer(params=params))
-
-
 def record_vad(settings: VadSettings, clip: Clip) -> VadTape:
     """Run Pipecat's Silero over a clip, with nothing between the frames."""
-    silero = SileroVADAnalyzer(params=VADParams(**asdict(settings)))
+    silero = SileroVADAnalyzer(params=VADParams(**settings._asdict()))
     silero.set_sample_rate(clip.sample_rate)
 
     async def listen() -> list[int]:

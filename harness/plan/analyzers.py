@@ -1,22 +1,30 @@
 """The kinds of analyzer that a replay can measure. Each is a recipe that a worker process builds."""
 
+import hashlib
+import ipaddress
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
-from analyzers.encoders import pipecat_model_path
 from analyzers.files import sha256_of
 from analyzers.models import Model
 from analyzers.rules import Rule
+from analyzers.server.model_files import find_clip_model
+from harness.base.settings import AnalyzerFacts
 
 if TYPE_CHECKING:
     from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
-    from pipecat.turns.user_stop.base_user_turn_stop_strategy import BaseUserTurnStopStrategy
+    from pipecat.turns.user_stop import BaseUserTurnStopStrategy
+    from yarl import URL
+
+# Pipecat's default, which planning can't wait to import. A test holds it to the installed Pipecat's.
+SMART_TURN_STOP_SECS = 3.0
 
 
 @dataclass(frozen=True)
-class Detector(ABC):
+class Analyzer(ABC):
     """Pipecat is imported only in `build`, so that planning does not wait for it."""
 
     name: str
@@ -35,7 +43,7 @@ class Detector(ABC):
         """The longest it lets a silence run, in seconds from the end of speech."""
 
     @abstractmethod
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> AnalyzerFacts:
         """Everything that can change its decisions, as JSON with no absolute path."""
 
     @abstractmethod
@@ -44,41 +52,48 @@ class Detector(ABC):
 
 
 @dataclass(frozen=True)
-class SmartTurn(Detector):
-    """Pipecat's own analyzer, on its own file unless given another."""
+class ClipAnalyzer(Analyzer):
+    """Runs a model that scores a whole clip. `file` is its name, or its path once that has been found."""
 
-    path: Path | None = None
-    stop_secs: float = 3.0
+    file: str | Path = "stock"
+    stop_secs: float = SMART_TURN_STOP_SECS
+
+    @property
+    def path(self) -> Path:
+        return self.file if isinstance(self.file, Path) else find_clip_model(self.file)
 
     @property
     def model_name(self) -> str:
-        return (self.path or pipecat_model_path()).stem
+        return self.path.stem
+
+
+@dataclass(frozen=True)
+class SmartTurn(ClipAnalyzer):
+    """Pipecat's own analyzer."""
 
     def backstop_after_speech(self, vad_stop_secs: float) -> float:
         return vad_stop_secs + self.stop_secs
 
-    def describe(self) -> dict[str, Any]:
-        model = sha256_of(self.path or pipecat_model_path())
-        return {"kind": "smart-turn", "model_hash": model, "stop_secs": self.stop_secs}
+    def describe(self) -> AnalyzerFacts:
+        return {"kind": "smart-turn", "model_hash": sha256_of(self.path), "stop_secs": self.stop_secs}
 
     def build(self) -> "BaseTurnAnalyzer":
         from pipecat.audio.turn.smart_turn.base_smart_turn import SmartTurnParams
         from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
 
         return LocalSmartTurnAnalyzerV3(
-            smart_turn_model_path=str(self.path) if self.path else None,
-            params=SmartTurnParams(stop_secs=self.stop_secs),
+            smart_turn_model_path=str(self.path), params=SmartTurnParams(stop_secs=self.stop_secs)
         )
 
 
 @dataclass(frozen=True)
-class Timer(Detector):
+class Timer(Analyzer):
     seconds: float
 
     def backstop_after_speech(self, vad_stop_secs: float) -> float:
         return max(self.seconds, vad_stop_secs)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> AnalyzerFacts:
         return {"kind": "timer", "seconds": self.seconds}
 
     def build(self) -> "BaseTurnAnalyzer":
@@ -88,7 +103,7 @@ class Timer(Detector):
 
 
 @dataclass(frozen=True)
-class Streaming(Detector):
+class Streaming(Analyzer):
     model: Model
     rule: Rule
     cadence: Literal["decisions", "continuous"] = "decisions"
@@ -100,7 +115,7 @@ class Streaming(Detector):
     def backstop_after_speech(self, vad_stop_secs: float) -> float:
         return max(self.rule.backstop_s, vad_stop_secs)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> AnalyzerFacts:
         rule = self.rule.model_dump(mode="json")
         return {
             "kind": "streaming",
@@ -115,3 +130,62 @@ class Streaming(Detector):
         encoder, heads = self.model.paths
         params = StreamingEOTParams(model=self.model.reference, rule=self.rule, cadence=self.cadence)
         return StreamingEOTAnalyzer(encoder_onnx=encoder, heads_onnx=heads, params=params)
+
+
+@dataclass(frozen=True)
+class LocalGrace(ClipAnalyzer):
+    def backstop_after_speech(self, vad_stop_secs: float) -> float:
+        return max(self.stop_secs, vad_stop_secs)
+
+    def describe(self) -> AnalyzerFacts:
+        return {"kind": "grace", "model_hash": sha256_of(self.path), "stop_secs": self.stop_secs}
+
+    def build(self) -> "BaseTurnAnalyzer":
+        from analyzers.grace import GraceAnalyzer, GraceParams
+        from analyzers.server.model import ClipModel
+
+        return GraceAnalyzer(ClipModel(self.path), params=GraceParams(stop_secs=self.stop_secs))
+
+
+@dataclass(frozen=True)
+class Remote(Analyzer):
+    """A server, asked once at each VAD stop or by the grace policy."""
+
+    stop_secs: float
+    root: "URL" = field(repr=False)
+    grace: bool
+    served_model: str | None = None
+
+    suits_fast_clock = False
+    is_fully_described = False
+
+    @property
+    def model_name(self) -> str | None:
+        return self.served_model
+
+    def backstop_after_speech(self, vad_stop_secs: float) -> float:
+        return max(self.stop_secs, vad_stop_secs)
+
+    def describe(self) -> AnalyzerFacts:
+        kind = "grace" if self.grace else "http"
+        return {"kind": kind, "server": storable(self.root), "stop_secs": self.stop_secs}
+
+    def build(self) -> "BaseTurnAnalyzer":
+        from analyzers.asking import AskingParams
+        from analyzers.grace import GraceAnalyzer, GraceParams
+        from analyzers.http_analyzer import HttpTurnAnalyzer
+        from analyzers.server.client import TurnClient
+
+        if self.grace:
+            return GraceAnalyzer(TurnClient(str(self.root)), params=GraceParams(stop_secs=self.stop_secs))
+        return HttpTurnAnalyzer(str(self.root), params=AskingParams(stop_secs=self.stop_secs))
+
+
+def storable(root: "URL") -> str:
+    """The address with no credentials, and with a digest in place of a path or another machine's name."""
+    is_loopback = root.host == "localhost"
+    with suppress(ValueError):
+        is_loopback = ipaddress.ip_address(root.host or "").is_loopback
+    if is_loopback and root.path == "/":
+        return str(root.origin())
+    return f"{root.scheme}://server-{hashlib.sha256(str(root.with_user(None)).encode()).hexdigest()[:6]}"

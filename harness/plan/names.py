@@ -1,4 +1,4 @@
-"""From `--analyzer`, `--eager` and `--baseline` to detectors."""
+"""From `--analyzer`, `--eager` and `--baseline` to the analyzers that they name."""
 
 import re
 from collections import Counter
@@ -6,14 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from analyzers.models import BUILT_IN, Model, load_rule_file
-from analyzers.network import shared_network
+from analyzers.models import Model, load_rule_file
 from analyzers.rules import MAX_BACKSTOP_S, Rule
-from analyzers.server.model_files import find_clip_model
 from harness.base.checks import Range
 from harness.errors import BadInput
 from harness.options import AnalyzerOptions
-from harness.plan.analyzers import Detector, SmartTurn, Streaming, Timer
+from harness.plan.analyzers import (
+    SMART_TURN_STOP_SECS,
+    Analyzer,
+    LocalGrace,
+    Remote,
+    SmartTurn,
+    Streaming,
+    Timer,
+    storable,
+)
 from harness.plan.plugins import Factory, find_plugin
 from harness.sources.lookup import find_model
 
@@ -27,37 +34,35 @@ _VARIATIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def choose_detectors(options: AnalyzerOptions) -> list[Detector]:
+def choose_analyzers(options: AnalyzerOptions) -> list[Analyzer]:
     """The baseline first, and each analyzer once."""
     names: list[str | Factory] = [name if callable(name) else str(name).strip() for name in options.analyzer]
     if options.eager:
         names = _with_eager(names, options.eager.strip().lower())
     baseline = [] if options.baseline.lower() == "none" else [options.baseline]
-    detectors: list[Detector] = []
+    analyzers: list[Analyzer] = []
     for name in [*baseline, *(names or COMPARED_BY_DEFAULT)]:
-        detector = (
-            find_detector(name, options) if isinstance(name, str) else find_plugin(name, options.backstop)
+        analyzer = (
+            find_analyzer(name, options) if isinstance(name, str) else find_plugin(name, options.backstop)
         )
-        if detector not in detectors:
-            detectors.append(detector)
+        if analyzer not in analyzers:
+            analyzers.append(analyzer)
     # Two files can share a name; two columns must not.
     seen: Counter[str] = Counter()
-    for position, detector in enumerate(detectors):
-        seen[detector.name] += 1
-        if seen[detector.name] > 1:
-            detectors[position] = replace(detector, name=f"{detector.name}#{seen[detector.name]}")
-    return detectors
+    for position, analyzer in enumerate(analyzers):
+        seen[analyzer.name] += 1
+        if seen[analyzer.name] > 1:
+            analyzers[position] = replace(analyzer, name=f"{analyzer.name}#{seen[analyzer.name]}")
+    return analyzers
 
 
-def find_detector(name: str, options: AnalyzerOptions) -> Detector:
-    """To add a kind of analyzer, subclass `Detector` and recognise its name here."""
+def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
+    """To add a kind of analyzer, subclass `Analyzer` and recognise its name here."""
     word = name.lower()
     if word.startswith(("http://", "https://", "grace:")) or word == "grace":
-        from harness.plan.servers import find_remote
-
-        return find_remote(name, options)
+        return _asking(name, options)
     if word in ("stock", "stock-fp32") or word.endswith(".onnx"):
-        return _smart_turn(name, options)
+        return SmartTurn(*_clip_model(name), options.backstop or SMART_TURN_STOP_SECS)
     if word.partition(":")[0] == "timer":
         seconds = Range(0.01, MAX_BACKSTOP_S).parse("timer:SECONDS", word.partition(":")[2])
         return Timer(f"timer:{seconds:g}", seconds)
@@ -84,18 +89,28 @@ def find_detector(name: str, options: AnalyzerOptions) -> Detector:
     return _streaming(":".join([full_name, *variations]), rule, find_model(options), options)
 
 
-def _smart_turn(name: str, options: AnalyzerOptions) -> SmartTurn:
-    stop_secs = options.backstop or SmartTurn.stop_secs
-    if name.lower() == "stock":
-        return SmartTurn("stock", stop_secs=stop_secs)
-    path = find_clip_model(name)
-    return SmartTurn("stock-fp32" if name.lower() == "stock-fp32" else path.stem, path, stop_secs)
+def _clip_model(name: str) -> tuple[str, str]:
+    """Its column's heading, and what `find_clip_model` takes."""
+    if name.lower().endswith(".onnx"):
+        return Path(name).stem, str(Path(name).expanduser().absolute())
+    return name.lower(), name.lower()
+
+
+def _asking(name: str, options: AnalyzerOptions) -> Analyzer:
+    from analyzers.server.client import parse_address
+    from analyzers.server.wire import GRACE_CEILING_S, SILENCE_FLOOR_S
+
+    grace = name.lower().startswith("grace")
+    target = (name.partition(":")[2] or "stock") if grace else name
+    stop_secs = options.backstop or (GRACE_CEILING_S if grace else SILENCE_FLOOR_S)
+    if "://" not in target:
+        label, file = _clip_model(target)
+        return LocalGrace(f"grace:{label}".removesuffix(":stock"), file, stop_secs)
+    root = parse_address(target)
+    return Remote("grace:" * grace + storable(root), stop_secs, root, grace)
 
 
 def _streaming(name: str, rule: Rule, model: Model, options: AnalyzerOptions) -> Streaming:
-    if model.name not in BUILT_IN:
-        # A damaged file is then bad input, found before any run is opened.
-        shared_network(*model.paths)
     rule = rule.model_copy(update={"backstop_s": options.backstop or rule.backstop_s})
     return Streaming(name, model, rule, options.cadence)
 

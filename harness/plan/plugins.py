@@ -10,25 +10,20 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from analyzers.rules import MAX_BACKSTOP_S
-from harness.base.pool import Task, local_pool
+from harness.base.settings import AnalyzerFacts
 from harness.errors import BadInput
-from harness.plan.analyzers import Detector
-
-if TYPE_CHECKING:
-    from harness.pipeline.recorder import Subject
+from harness.plan.analyzers import Analyzer
 
 Factory = Callable[[], Any]
 
 _FACTORY_NAME = "create"
-# Importing a large framework and loading a model from a cold disk.
-_LOADING_S = 300
 
 
 @dataclass(frozen=True)
-class Plugin(Detector):
+class Plugin(Analyzer):
     """`source` is a factory, `package.module:factory`, `file.py` or `file.py:factory`."""
 
     source: str | Factory
@@ -41,41 +36,44 @@ class Plugin(Detector):
     def backstop_after_speech(self, vad_stop_secs: float) -> float:
         return vad_stop_secs + self.stop_secs
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> AnalyzerFacts:
         return {"kind": "plug-in", "code_hash": self.code_hash, "stop_secs": self.stop_secs}
 
-    def build(self) -> "Subject":
+    def build(self) -> Any:
         return _factory(self.source)()
 
 
 def find_plugin(source: str | Factory, backstop: float | None) -> Plugin:
-    """Builds one instance to check it. Its backstop is its `params.stop_secs` unless the user gives one."""
+    """Nothing is loaded until `inspected`."""
     if isinstance(source, str):
         module, _, factory = source.partition(":")
         name = f"{Path(module).stem}:{factory}".rstrip(":") if module.endswith(".py") else source
     else:
         name = getattr(source, "__name__", type(source).__name__).strip("<>")
-    plugin = Plugin(name, source)
-    with local_pool(1) as pool:
-        checked = pool.submit(Task(lambda: _checked(plugin), f"loading {name}", _LOADING_S))()
-    return replace(plugin, code_hash=checked.code_hash, stop_secs=backstop or checked.stop_secs)
+    return Plugin(name, source, stop_secs=backstop or 0.0)
 
 
-def _checked(plugin: Plugin) -> Plugin:
-    from harness.pipeline.recorder import Subject
-
+def inspected(plugin: Plugin) -> Plugin:
+    """Builds one instance to check it. Its backstop is its `params.stop_secs` unless the user gave one."""
     try:
         subject = plugin.build()
     except (Exception, SystemExit) as error:
         cause = error if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
         raise BadInput(f"can't load the analyzer {plugin.name} ({cause}); see docs/plug-ins.md") from None
-    if not isinstance(subject, Subject):
+    if not isinstance(subject, _kinds()):
         raise BadInput(
             f"{plugin.name} gave a {type(subject).__name__}; "
             "it must return a BaseTurnAnalyzer or a BaseUserTurnStopStrategy"
         )
-    stop_secs = getattr(getattr(subject, "params", None), "stop_secs", 0.0)
+    stop_secs = plugin.stop_secs or getattr(getattr(subject, "params", None), "stop_secs", 0.0)
     return replace(plugin, code_hash=_code_hash(plugin.source), stop_secs=min(stop_secs, MAX_BACKSTOP_S))
+
+
+def _kinds() -> tuple[type, ...]:
+    from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
+    from pipecat.turns.user_stop import BaseUserTurnStopStrategy
+
+    return BaseTurnAnalyzer, BaseUserTurnStopStrategy
 
 
 def _code_hash(source: str | Factory) -> str:
@@ -96,10 +94,8 @@ def _factory(source: str | Factory) -> Factory:
     module = _module(where)
     if name or hasattr(module, _FACTORY_NAME):
         return getattr(module, name or _FACTORY_NAME)
-    from harness.pipeline.recorder import Subject
-
     own = [each for each in vars(module).values() if getattr(each, "__module__", None) == module.__name__]
-    classes: list[Factory] = [each for each in own if inspect.isclass(each) and issubclass(each, Subject)]
+    classes: list[Factory] = [each for each in own if inspect.isclass(each) and issubclass(each, _kinds())]
     candidates = classes or [each for each in own if inspect.isfunction(each) and each.__name__[0] != "_"]
     if len(candidates) != 1:
         raise BadInput(f"name the factory as {where}:NAME, or call it {_FACTORY_NAME}")

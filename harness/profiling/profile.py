@@ -18,10 +18,10 @@ from harness.base.progress import Progress, no_progress
 from harness.base.software import machine, software
 from harness.errors import BadInput
 from harness.options import ProfileOptions
-from harness.plan.grid import plan_configurations
 from harness.profiling.capacity import MAX_CALLS, Capacity, find_capacity
 from harness.profiling.trial import CallAudio, Extras, Repeat, Soak, loaded_trial, repeat, soaks
 from harness.running.cost import CAN_PIN, Breakdown
+from harness.running.prepare import prepare_configurations
 from harness.scoring.metrics import measure
 from harness.sources.fetch import fetch_set
 from harness.store.summary import Summary
@@ -50,7 +50,7 @@ class Profile(Summary, Breakdown, Extras):
 
 def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> list[Profile]:
     calls, seconds = _call_count(options.calls), options.seconds
-    configurations = plan_configurations(options, "real")
+    configurations = prepare_configurations(options, "real")
     # This also builds or fetches the models, which must not happen in a measured process.
     settings = [configuration.describe() for configuration in configurations]
     # Spread over the set, and at least one of each label.
@@ -105,7 +105,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
         "software": software(),
     }
     runs = [
-        {"name": configuration.name, "model": configuration.detector.model_name}
+        {"name": configuration.name, "model": configuration.analyzer.model_name}
         | shared
         | _across(trials, median)
         | {"spread": _spread(trials, carried)}

@@ -207,5 +207,5 @@ def _check(described: Sequence[tuple[Configuration, dict[str, Any]]], sizes: dic
             raise RunFailed(f"its copy of {audio} differs")
     for configuration, description in described:
         if configuration.describe() != description:
-            raise RunFailed(f"its copy of {configuration.detector.name} differs")
+            raise RunFailed(f"its copy of {configuration.analyzer.name} differs")
     return cpu_name()

@@ -16,8 +16,9 @@ from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput
 from harness.options import ReplayOptions
 from harness.pipeline.clip import load_clip
-from harness.plan.grid import Configuration, plan_configurations
+from harness.plan.grid import Configuration
 from harness.running.cost import Batch, Bench, fresh_processes
+from harness.running.prepare import prepare_configurations
 from harness.running.worker import PATIENCE_S, about, replay_fast, replay_overlapped
 from harness.sources.fetch import fetch_set
 from harness.store.read import Run
@@ -48,7 +49,7 @@ def run_replay(
 
     If cost is still to be measured once the outcomes exist, `on_outcomes` is given the runs without it.
     """
-    configurations = plan_configurations(options, options.clock, options.cpu_scale)
+    configurations = prepare_configurations(options, options.clock, options.cpu_scale)
     found = fetch_set(options.scenarios, options.limit, progress)
     silences = found.silences
     paced = _paced_positions(found, options.paced)
@@ -59,7 +60,7 @@ def run_replay(
         hash=found.fingerprint(recording_hash),
     )
     records = [
-        new_record(each.name, each.detector.model_name, each.describe() | {"paced": len(paced)}, scenarios)
+        new_record(each.name, each.analyzer.model_name, each.describe() | {"paced": len(paced)}, scenarios)
         for each in configurations
     ]
 
@@ -78,7 +79,7 @@ def run_replay(
         jobs = [
             Job(
                 each,
-                stack.enter_context(open_run(out, record, reuse_finished=each.detector.is_fully_described)),
+                stack.enter_context(open_run(out, record, reuse_finished=each.analyzer.is_fully_described)),
             )
             for each, record in zip(configurations, records, strict=True)
         ]

@@ -10,6 +10,7 @@ from harness.pipeline.call import Call
 from harness.pipeline.clip import Clip
 from harness.pipeline.fast_clock import run_fast
 from harness.pipeline.patches import reusing_sessions
+from harness.pipeline.source import VadTape
 from harness.plan.analyzers import Timer
 from harness.plan.grid import AgentSettings, Configuration, Latency
 from harness.scoring.outcomes import score_silence
@@ -62,8 +63,8 @@ def play(lengths, commit_s, eager_s=None, *, silence_id="", **settings):
     speaking = [False] * VAD_LAG
     for position, seconds in enumerate(lengths):
         speaking += [position % 2 == 0] * round(seconds / FRAME_S)
-    tape = [(VADState.SPEAKING if each else VADState.QUIET, 0.0) for each in speaking]
-    frames = [(count * FRAME_S, bytes(640)) for count in range(len(tape))]
+    tape = VadTape([(VADState.SPEAKING if each else VADState.QUIET).value for each in speaking], 0.0)
+    frames = [(count * FRAME_S, bytes(640)) for count in range(len(speaking))]
     configuration = Configuration(Scripted("scripted", commit_s, eager_s), cpu_scale=0, **settings)
     with reusing_sessions():
         events = run_fast(
@@ -73,7 +74,7 @@ def play(lengths, commit_s, eager_s=None, *, silence_id="", **settings):
     log = labelled(
         0, Silence(id="scripted", audio=None, t=lengths[0], label=label, gap_s=gap_s, group=""), events
     )
-    return log, score_silence(log, configuration.llm_latency, configuration.miss_s)
+    return log, score_silence(log, configuration.llm.mean, configuration.miss_s)
 
 
 def named(block, name):

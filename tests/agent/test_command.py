@@ -1,9 +1,8 @@
 import pytest
 
 from harness.options import AnalyzerOptions
-from harness.pipeline.clip import Clip
-from harness.pipeline.draws import draw
-from harness.plan.grid import plan_configurations
+from harness.pipeline.bot import draw
+from harness.running.prepare import prepare_configurations
 from harness.store.read import load_run
 from tests.commands import silence_rows
 
@@ -11,7 +10,7 @@ ONE_TIMER = ("--analyzer", "timer:0.4", "--baseline", "none", "--jobs", 1)
 
 
 def planned(**options):
-    return plan_configurations(AnalyzerOptions(analyzer="timer:1", baseline="none", **options), "fast")
+    return prepare_configurations(AnalyzerOptions(analyzer="timer:1", baseline="none", **options), "fast")
 
 
 @pytest.mark.parametrize(
@@ -42,9 +41,7 @@ def test_an_agent_setting_implies_the_agent_pipeline(flag):
 
 def test_the_share_of_changed_transcripts_is_the_one_asked_for():
     [configuration] = planned(transcript_change=0.3)
-    changed = [
-        draw(configuration, Clip([], 16000, 1.0, silence_id=f"s{n}")).transcript_changes for n in range(1000)
-    ]
+    changed = [draw(configuration, f"s{n}").transcript_changes for n in range(1000)]
     assert sum(changed) == pytest.approx(300, abs=45)
 
 

@@ -10,7 +10,8 @@ from pipecat.processors.frame_processor import FrameDirection
 
 from harness.pipeline.clip import load_clip
 from harness.pipeline.fast_clock import run_fast
-from harness.pipeline.recorder import EventLog, logged_errors
+from harness.pipeline.patches import logged_errors
+from harness.pipeline.recorder import EventLog
 from harness.pipeline.services import SimulatedLLMService, SimulatedSTT, SimulatedVoice
 from harness.pipeline.source import PacedSource
 from harness.plan.analyzers import Timer
@@ -24,7 +25,7 @@ async def hold_call(silence):
     run_bot = runpy.run_path(str(EXAMPLE))["run_bot"]
     log, microphone = EventLog(), PacedSource()
     transport = SimpleNamespace(input=lambda: microphone, output=IdentityFilter)
-    stt = SimulatedSTT(0.3, 0.2, False, IdentityFilter(), log)
+    stt = SimulatedSTT(0.3, 0.2, IdentityFilter(), log)
     with logged_errors() as errors:
         bot = asyncio.create_task(
             run_bot(transport, stt, SimulatedLLMService(0.8, log), SimulatedVoice(0, log))

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.base.events import Block
 from harness.pipeline.services import SimulatedLLMService
 from harness.plan.grid import Latency
 from harness.scoring.outcomes import score_silence
@@ -88,7 +89,7 @@ def test_a_turn_that_never_ends_calls_no_llm_when_the_pipeline_stops():
 
 
 def test_a_reply_slower_than_the_audio_is_still_heard():
-    _, outcome = play(TURN_END, 1.2, llm_latency=30, agent=agent(voice=5))
+    _, outcome = play(TURN_END, 1.2, llm=Latency(30, 30), agent=agent(voice=5))
     assert outcome.response_s == pytest.approx(36.2)
 
 
@@ -97,16 +98,16 @@ def test_a_reply_slower_than_the_audio_is_still_heard():
 def test_only_committed_replies_are_heard_once_a_turn_and_confirming_calls_no_llm(
     lengths, rule, llm, services
 ):
-    events, _ = play(lengths, *rule, llm_latency=llm, agent=services)
+    events, _ = play(lengths, *rule, llm=Latency(llm, llm), agent=services)
     turns = []
-    for event in events[1:]:
+    for event in events.events:
         if event["event"] == "turn_start":
-            turns.append([events[0], event])
+            turns.append(Block(events.labels, [event]))
         elif turns:
-            turns[-1].append(event)
+            turns[-1].events.append(event)
 
     withdrawn, speculation = set(), None
-    for event in events[1:]:
+    for event in events.events:
         match event:
             case {"event": "llm_call", "speculative": True, "call": speculation}:
                 pass
@@ -121,7 +122,7 @@ def test_only_committed_replies_are_heard_once_a_turn_and_confirming_calls_no_ll
         ordinary = [call for call in named(turn, "llm_call") if not call["speculative"]]
         assert len(heard) <= len(commits) <= 1
         assert all(reply["at"] >= commits[0]["at"] for reply in heard)
-        assert not following or all(reply["at"] <= following[1]["at"] for reply in heard)
+        assert not following or all(reply["at"] <= following.events[0]["at"] for reply in heard)
         assert len(ordinary) <= sum(not commit["confirmed"] for commit in commits)
     assert len(heard) == 1, "the last turn goes unanswered"
 
@@ -130,8 +131,8 @@ def test_only_committed_replies_are_heard_once_a_turn_and_confirming_calls_no_ll
 @given(talk, rules, steps(0, 1.2))
 def test_with_an_instant_stt_both_pipelines_agree(lengths, rule, llm):
     llm += FRAME_S / 2  # so that no reply ties with an interruption
-    computed_log, computed = play(lengths, *rule, llm_latency=llm)
-    observed_log, observed = play(lengths, *rule, llm_latency=llm, agent=agent())
+    computed_log, computed = play(lengths, *rule, llm=Latency(llm, llm))
+    observed_log, observed = play(lengths, *rule, llm=Latency(llm, llm), agent=agent())
     for name in ("eager", "cancel", "commit", "reply_heard"):
         expected = [event["at"] for event in named(computed_log, name)]
         assert [event["at"] for event in named(observed_log, name)] == pytest.approx(expected, abs=FRAME_S)
@@ -140,7 +141,7 @@ def test_with_an_instant_stt_both_pipelines_agree(lengths, rule, llm):
 
 
 def test_a_spread_gives_each_silence_one_latency_whatever_the_analyzer_or_pipeline():
-    spread = {"llm_latency": 0.85, "llm_spread": Latency(0.5, 1.2)}
+    spread = {"llm": Latency(0.5, 1.2)}
     drawn = set()
     for silence_id in "abc":
         log, plain = play(TURN_END, 0.4, silence_id=silence_id, **spread)

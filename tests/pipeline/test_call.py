@@ -34,7 +34,7 @@ def streaming(rule, cadence="decisions"):
 
 def replayed(configuration, silence):
     [events] = replay_fast([configuration], silence)
-    outcome = score_silence(labelled(0, silence, events), configuration.llm_latency, configuration.miss_s)
+    outcome = score_silence(labelled(0, silence, events), configuration.llm.mean, configuration.miss_s)
     return [event for event in events if event["at"] >= 0], outcome
 
 

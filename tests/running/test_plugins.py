@@ -9,8 +9,8 @@ from analyzers.encoders import pipecat_model_path
 from harness.api import load_result
 from harness.api import replay as replay_from_python
 from harness.options import AnalyzerOptions
-from harness.plan.grid import plan_configurations
 from harness.running import replay as runner
+from harness.running.prepare import prepare_configurations
 from scenarios.sets import load_bundled_set
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -41,7 +41,7 @@ def test_outside_code_gets_the_real_clock_and_a_window_for_its_backstop(replay):
     Path("mine.py").write_text(
         "from analyzers.timer import *\ndef slow(): return TimerAnalyzer(params=TimerParams(stop_secs=6))"
     )
-    stock, mine = plan_configurations(AnalyzerOptions(analyzer=["mine:slow"]), None)
+    stock, mine = prepare_configurations(AnalyzerOptions(analyzer=["mine:slow"]), None)
     assert (stock.clock, mine.clock) == ("fast", "real")
     assert mine.after_s > 6.5
 

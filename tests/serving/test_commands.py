@@ -15,7 +15,9 @@ from analyzers.asking import AskingParams
 from analyzers.http_analyzer import HttpTurnAnalyzer
 from analyzers.server.client import parse_address
 from harness.options import ReplayOptions
-from harness.plan.servers import Remote, find_remote
+from harness.plan.analyzers import Remote
+from harness.plan.names import find_analyzer
+from harness.running.prepare import prepared
 from scenarios.sets import load_bundled_set
 from scenarios.window import read_window
 from tests.analyzers.calls import Call
@@ -127,7 +129,7 @@ def test_the_manuals_example_builds_both_analyzers():
 def test_a_server_that_is_down_is_bad_input_except_for_grace(replay):
     with closed_port() as url:
         done = replay("--analyzer", url.replace("//", "//user:secret@"), *QUICK)
-        assert find_remote(f"grace:{url}", ReplayOptions()).name == f"grace:{url}"
+        assert prepared(find_analyzer(f"grace:{url}", ReplayOptions())).name == f"grace:{url}"
     assert (done.code, done.err.count("\n")) == (2, 1)
     assert "replay serve" in done.err and "secret" not in done.err
     assert not Path("results").exists()

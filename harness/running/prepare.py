@@ -1,0 +1,70 @@
+"""What a plan needs from outside before it can run: models fetched, plug-ins loaded, servers checked."""
+
+import asyncio
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from analyzers.models import BUILT_IN
+from analyzers.network import shared_network
+from harness.base.pool import Task, local_pool
+from harness.errors import BadInput
+from harness.options import AnalyzerOptions
+from harness.plan.analyzers import Analyzer, ClipAnalyzer, Remote, Streaming
+from harness.plan.grid import Clock, Configuration, plan_grid
+from harness.plan.names import choose_analyzers
+from harness.plan.plugins import Plugin, inspected
+from harness.running.worker import load_pipecat
+
+# Importing a large framework and loading a model from a cold disk.
+_LOADING_S = 300
+
+
+def prepare_configurations(
+    options: AnalyzerOptions, clock: Clock | None, cpu_scale: float = 1.0
+) -> list[Configuration]:
+    """The grid, the baseline first. Whatever can't be had is bad input, found before any run is opened."""
+    analyzers = choose_analyzers(options)
+    # A mistake in the settings must not wait for a download.
+    plan_grid(analyzers, options, clock)
+    return plan_grid([prepared(analyzer) for analyzer in analyzers], options, clock, cpu_scale)
+
+
+def prepared(analyzer: Analyzer) -> Analyzer:
+    match analyzer:
+        case ClipAnalyzer() if analyzer.file != "stock":
+            return replace(analyzer, file=analyzer.path)
+        case Streaming() if analyzer.model.name not in BUILT_IN:
+            shared_network(*analyzer.model.paths)
+        case Remote():
+            return replace(analyzer, served_model=_served_model(analyzer))
+        case Plugin():
+            with local_pool(1) as pool:
+                return pool.submit(
+                    Task(partial(_inspected_in_worker, analyzer), f"loading {analyzer.name}", _LOADING_S)
+                )()
+    return analyzer
+
+
+def _inspected_in_worker(plugin: Plugin) -> Plugin:
+    load_pipecat()
+    return inspected(plugin)
+
+
+def _served_model(server: Remote) -> str | None:
+    from analyzers.server.client import ServerFailure, TurnClient
+
+    try:
+        # On a thread, since the caller may be inside an event loop, as a notebook is.
+        with ThreadPoolExecutor(1) as thread:
+            model = thread.submit(asyncio.run, TurnClient(str(server.root)).check_health()).result().model
+    except ServerFailure as failure:
+        if server.grace:
+            return None
+        raise BadInput(
+            f"{server.root.origin()} failed its health check ({failure}); "
+            "check the address, or start a server with `replay serve`"
+        ) from None
+    # Another server may give a path here, which a run must not keep.
+    return model if model and re.fullmatch(r"[\w.-]{1,64}", model) else None
