@@ -130,9 +130,3 @@ def _slices_of(run: Run, by: By, labels: Sequence[Outcome]) -> dict[str, list[in
             f"--by {by} makes {len(positions)} slices and the limit is {MOST_SLICES}; use broader tags"
         )
     return {name: positions[rank, name] for rank, name in sorted(positions)}
-
-
-def candidates(runs: list) -> list:  # TEMP
-    from harness.comparing import limits
-
-    return limits.candidates(runs)

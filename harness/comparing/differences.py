@@ -64,12 +64,3 @@ def _judged(metric: Metric, change: float, interval: Interval | None) -> Differe
         return Difference(value=value, low=low, high=high, verdict="noise")
     better = (value > 0) == metric.higher_is_better
     return Difference(value=value, low=low, high=high, verdict="better" if better else "worse")
-
-
-Verdict = str  # TEMP
-
-
-def differences(baseline, run):  # type: ignore  # TEMP
-    from types import SimpleNamespace
-
-    return {k: SimpleNamespace(**v) for k, v in outcome_differences(baseline.outcomes, run.outcomes).items()}

@@ -14,7 +14,6 @@ from harness.scoring.metrics import METRICS, measure
 from harness.store.record import Cost
 from harness.store.summary import Summary, check_clocks
 
-GUARDED = [key for key, metric in METRICS.items() if metric.guarded]  # TEMP
 _TESTS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
 _LIMIT = re.compile(
     rf"\s*(.+?)\s*({'|'.join(_TESTS)})\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{{1,2}})?)\s*(%?)\s*", re.ASCII

@@ -96,9 +96,3 @@ def _strongest(challengers: list[Compared]) -> Compared | None:
 def _clearly(run: Compared, verdict: Literal["better", "worse"]) -> list[str]:
     found = run["differences"].items()
     return [key for key, difference in found if METRICS[key].guarded and difference["verdict"] == verdict]
-
-
-def with_trade_offs(runs: list) -> list:  # TEMP
-    from harness.comparing.comparison import is_best_trade_off
-
-    return [run | {"best_trade_off": is_best_trade_off(run, runs)} for run in runs]

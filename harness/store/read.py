@@ -40,9 +40,6 @@ class Run:
         """In the order of `outcomes`."""
         return self._each_silence(lambda block: block)
 
-    def logs(self) -> list:  # TEMP
-        return [[block.labels, *block.events] for block in self.blocks()]
-
     @cached_property
     def outcomes(self) -> list[Outcome]:
         """In manifest order."""

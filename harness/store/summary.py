@@ -81,6 +81,3 @@ def check_clocks(fast: Sequence[Outcome], real: Sequence[Outcome]) -> ClockCheck
         ],
         "median_commit_gap_s": round(median(gaps.values()), 4) if gaps else None,
     }
-
-
-from harness.scoring.metrics import figure_at  # noqa  # TEMP

@@ -15,10 +15,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from analyzers.errors import AnalyzerError
-from analyzers.files import write_atomically
 from analyzers.rules import read_stored
 from harness.base.events import Block
-from harness.base.outputs import writing_to
+from harness.base.outputs import write_output, writing_to
 from harness.base.settings import Settings
 from harness.base.software import cpu_name, machine, software
 from harness.errors import BadInput, RunFailed
@@ -95,23 +94,19 @@ class RunWriter:
         self.done.add(block.labels["index"])
 
     def save_cost(self, cost: Cost, blocks: Iterable[Block]) -> None:
-        self._write(PACED_FILE, b"".join(map(encode, blocks)))
+        write_output(self.folder / PACED_FILE, b"".join(map(encode, blocks)))
         self.record.cost = cost
         self.save_record()
 
     def finish(self) -> Run:
         run = Run(self.folder, self.record, self.record.settings["llm_latency"])
-        self._write(SILENCES_FILE, silences_csv(run.outcomes))
+        write_output(self.folder / SILENCES_FILE, silences_csv(run.outcomes))
         self.record.status, self.record.error = "complete", None
         self.save_record()
         return run
 
     def save_record(self) -> None:
-        self._write(RUN_FILE, (self.record.model_dump_json(indent=2) + "\n").encode())
-
-    def _write(self, name: str, content: bytes) -> None:
-        with writing_to(self.folder):
-            write_atomically(self.folder / name, content)
+        write_output(self.folder / RUN_FILE, (self.record.model_dump_json(indent=2) + "\n").encode())
 
 
 @contextmanager
