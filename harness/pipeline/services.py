@@ -79,30 +79,19 @@ class SimulatedLLMService(LLMService):
         self.latency = latency
         self._log = log
         self._calls = itertools.count(1)
-        self._last_interruption = -1
         self._ended = False
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
-        if isinstance(frame, InterruptionFrame):
-            self._last_interruption = frame.id
-        elif isinstance(frame, EndFrame):
+        if isinstance(frame, EndFrame):
             # The aggregator then sends the words of a turn that is still open, which nobody asked to answer.
             self._ended = True
-        elif isinstance(frame, LLMContextFrame) and (self._ended or self.was_overtaken(frame)):
+        elif isinstance(frame, LLMContextFrame) and self._ended:
             return
         await super().process_frame(frame, direction)
         if isinstance(frame, LLMContextFrame):
             await self._answer(frame)
         else:
             await self.push_frame(frame, direction)
-
-    def was_overtaken(self, context: LLMContextFrame) -> bool:
-        """Whether the interruption that should have cancelled it came first. Frame ids only grow.
-
-        On the fast clock a commit and the VAD's start can share one step of the loop, and system frames jump
-        the queue. In real time, the VAD's own thread keeps the two apart.
-        """
-        return context.id < self._last_interruption
 
     async def _answer(self, question: LLMContextFrame) -> None:
         call = next(self._calls)
@@ -128,6 +117,8 @@ _PATIENCE_S = 0.5
 _HANDOVER_S = 0.1
 # A round latency falls on an audio frame. The transcript goes first, instead of racing that frame's decision.
 _HEAD_START_S = 0.0001
+# In a bot the VAD runs on a thread, so what a frame decided is done before the VAD's verdict on it arrives.
+_VAD_THREAD_S = 1e-6
 
 
 @dataclass(frozen=True)
@@ -173,6 +164,7 @@ class SimulatedSTT(FrameProcessor):
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
         if isinstance(frame, VADUserStartedSpeakingFrame):
+            await asyncio.sleep(_VAD_THREAD_S)
             segment = _Segment(time.monotonic() - frame.start_secs, asyncio.Future())
             self._unfinished.append(segment)
             self._keep(self.create_task(self._transcribe(segment)))

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from pipecat.turns.user_stop import BaseUserTurnStopStrategy
     from yarl import URL
 
-# Pipecat's default, which planning can't wait to import. A test holds it to the installed Pipecat's.
+# Pipecat's defaults, which planning can't wait to import. A test holds them to the installed Pipecat's.
 SMART_TURN_STOP_SECS = 3.0
+STOP_TIMEOUT_S = 5.0
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ def _warm_up(bench: Bench) -> float:
     from harness.pipeline.fast_clock import run_fast
     from harness.pipeline.patches import only_the_vad, reusing_sessions
 
-    plain, clip = replace(bench.configuration, detector=Timer("timer", 1.0), clock="fast"), bench.clips[0]
+    plain, clip = replace(bench.configuration, analyzer=Timer("timer", 1.0), clock="fast"), bench.clips[0]
     with reusing_sessions(only_the_vad):
         run_fast(Call(plain, replace(clip, frames=clip.frames[:700])).replay())
     gc.collect()

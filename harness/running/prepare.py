@@ -9,9 +9,10 @@ from functools import partial
 from analyzers.models import BUILT_IN
 from analyzers.network import shared_network
 from harness.base.pool import Task, local_pool
+from harness.base.progress import notify
 from harness.errors import BadInput
 from harness.options import AnalyzerOptions
-from harness.plan.analyzers import Analyzer, ClipAnalyzer, Remote, Streaming
+from harness.plan.analyzers import STOP_TIMEOUT_S, Analyzer, ClipAnalyzer, Remote, SmartTurn, Streaming
 from harness.plan.grid import Clock, Configuration, plan_grid
 from harness.plan.names import choose_analyzers
 from harness.plan.plugins import Plugin, inspected
@@ -32,6 +33,11 @@ def prepare_configurations(
 
 
 def prepared(analyzer: Analyzer) -> Analyzer:
+    if isinstance(analyzer, SmartTurn) and analyzer.stop_secs > STOP_TIMEOUT_S:
+        notify(
+            f"warning: Pipecat's stop timeout ends {analyzer.name}'s turns after {STOP_TIMEOUT_S:g} s, "
+            "as in a bot. For a longer backstop, set user_turn_stop_timeout in a plug-in"
+        )
     match analyzer:
         case ClipAnalyzer() if analyzer.file != "stock":
             return replace(analyzer, file=analyzer.path)

@@ -67,8 +67,9 @@ def test_the_real_clock_observes_the_same_reply_and_measures_cost(replay):
     saved = load_run(run["dir"])
     [fast], [real] = saved.outcomes, saved.paced_outcomes
     assert real.llm_calls == fast.llm_calls == 1
-    # A busy machine can only make it later.
-    assert real.response_s > fast.response_s - 0.1
+    # The transcript's 0.6 s and the LLM's 0.8 s. Waiting out the STT's announced latency would add 0.5.
+    assert fast.response_s - fast.vad_offset_s == pytest.approx(1.4, abs=0.03)
+    assert real.response_s - real.vad_offset_s == pytest.approx(1.4, abs=0.3)
 
 
 def test_a_profile_runs_on_the_agent_pipeline(replay):

@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.base.events import Block
-from harness.pipeline.services import SimulatedLLMService
 from harness.plan.grid import Latency
 from harness.scoring.outcomes import score_silence
 from tests.agent.scripts import FRAME_S, agent, named, play
@@ -75,9 +74,7 @@ def test_a_commit_on_the_frame_where_the_user_resumes_is_not_answered(eager_s):
     assert not named(events, "reply_heard")
 
 
-def test_a_speculation_on_the_frame_where_the_user_resumes_is_withdrawn_in_a_real_bot_too(monkeypatch):
-    # Pipecat's own services answer a context even if its interruption overtook it.
-    monkeypatch.setattr(SimulatedLLMService, "was_overtaken", lambda *_: False)
+def test_a_speculation_on_the_frame_where_the_user_resumes_is_withdrawn():
     events, _ = play([1.0, 0.3, 1.5, 0.1], 1.2, 0.5, agent=agent())
     assert named(events, "eager")[0]["at"] == named(events, "cancel")[0]["at"]
     assert not named(events, "reply_ready")
