@@ -147,6 +147,7 @@ class ReplayOptions(AnalyzerOptions):
         clock: fast skips idle time; real paces every frame. Default: fast, but real for your own code
             and for servers.
         paced: Silences to replay in real time as well, to measure CPU, memory and frame time.
+        isolated: Play each silence in a pipeline of its own, instead of a call's silences in one pass.
         cpu_scale: On the fast clock, charge compute at this multiple of what it took. 0 repeats exactly.
         jobs: Worker processes. Default: one for each core.
         cluster: A Dask scheduler's address, to run the fast clock on instead of local workers.
@@ -155,6 +156,7 @@ class ReplayOptions(AnalyzerOptions):
 
     clock: Literal["fast", "real"] | None = None
     paced: Annotated[int, Range(0, 1000)] = 2
+    isolated: bool = True
     cpu_scale: Annotated[float, Range(0, 100)] = 1.0
     jobs: Jobs = None
     cluster: str | None = None

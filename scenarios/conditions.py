@@ -3,18 +3,19 @@
 import io
 import re
 import zlib
-from dataclasses import dataclass, fields
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
 
 import numpy as np
 import soundfile
 import soxr
 
-from scenarios.audio import SAMPLE_RATE, Samples, in_frames, read_audio, to_samples
+from scenarios.audio import SAMPLE_RATE, Samples, in_frames, probe, read_audio, to_samples
 from scenarios.errors import ScenarioError
 from scenarios.sets import load_bundled_set
 from scenarios.silence import Silence
-from scenarios.window import Window, read_window, to_pcm
+from scenarios.window import AFTER_S, PassAudio, last_speech, read_pass, to_pcm
 
 _SWITCHES = ("phone", "as_recorded")
 # Each one's least and greatest value, what it counts, and its value when none is given.
@@ -35,7 +36,7 @@ class Condition:
     """Applied in the order of its fields.
 
     Attributes:
-        as_recorded: Leave the level alone.
+        as_recorded: Leave the level alone, and an 8 kHz recording at 8 kHz.
         gain: Change the level by this many dB.
         noise: Add white noise this many dB below the speech.
         babble: The same with background talk.
@@ -67,29 +68,41 @@ class Condition:
         """About the longest it takes for this much audio to arrive."""
         return audio_s / (1 - (self.drop or 0) / 100) + max(self.stall or 0, self.dropout or 0)
 
-    def window(self, silence: Silence, after_s: float) -> Window:
-        window = read_window(silence, after_s=after_s, level=not self.as_recorded)
-        samples = window.samples * np.float32(10 ** ((self.gain or 0) / 20))
-        speech = samples[max(0, window.offset - 3 * window.sample_rate) : window.offset].copy()
-        for name, make, snr in (("noise", white_noise, self.noise), ("babble", babble, self.babble)):
-            if snr is not None:
-                samples += make(len(samples), _rng(silence, name)) * (speech_level(speech) / 10 ** (snr / 20))
-        if self.phone:
-            offset = window.offset * PHONE_RATE // window.sample_rate
-            return Window(to_pcm(through_phone(samples)), PHONE_RATE, offset)
-        return Window(to_pcm(samples), window.sample_rate, window.offset)
+    def sample_rate(self, silence: Silence) -> int:
+        """The rate that its recording is read at."""
+        is_telephone = self.as_recorded and probe(silence.audio).sample_rate == PHONE_RATE
+        return PHONE_RATE if is_telephone else SAMPLE_RATE
 
-    def deliveries(self, silence: Silence, window: Window, frame_ms: float) -> list[tuple[float, bytes]]:
-        """Each frame that arrives, and when: normally as its last sample is spoken."""
-        size = round(frame_ms * window.sample_rate / 1000)
-        frames = in_frames(window.samples, size)
-        due = np.arange(1, len(frames) + 1) * size / window.sample_rate
-        outage = max(
-            0, window.offset / window.sample_rate + _rng(silence, "outage").uniform(*_OUTAGE_STARTS_S)
+    def audio(self, silences: Sequence[Silence], after_s: float, wait_s: float = AFTER_S) -> PassAudio:
+        """A pass through these silences, as it sounds under this condition."""
+        rate = self.sample_rate(silences[0])
+        audio = read_pass(silences, after_s, wait_s, level=not self.as_recorded, rate=rate)
+        samples = audio.samples * np.float32(10 ** ((self.gain or 0) / 20))
+        speech = last_speech(samples, audio.offsets, rate)
+        noises = (("noise", white_noise, self.noise), ("babble", partial(babble, rate=rate), self.babble))
+        for name, make, snr in noises:
+            if snr is not None:
+                noise = make(len(samples), _rng(silences[0], name))
+                samples += noise * (speech_level(speech) / 10 ** (snr / 20))
+        if not self.phone:
+            return replace(audio, samples=to_pcm(samples))
+        offsets = [offset * PHONE_RATE // rate for offset in audio.offsets]
+        return replace(
+            audio, samples=to_pcm(through_phone(samples, rate)), sample_rate=PHONE_RATE, offsets=offsets
         )
-        lost = _rng(silence, "drop").random(len(frames)) < (self.drop or 0) / 100
-        lost |= (due > outage) & (due < outage + (self.dropout or 0))
-        due = np.where(due > outage, np.maximum(due, outage + (self.stall or 0)), due)
+
+    def deliveries(self, audio: PassAudio, frame_ms: float) -> list[tuple[float, bytes]]:
+        """Each frame that arrives, and when: normally as its last sample is spoken."""
+        size = round(frame_ms * audio.sample_rate / 1000)
+        frames = in_frames(audio.samples, size)
+        spoken = due = np.arange(1, len(frames) + 1) * size / audio.sample_rate
+        lost = _rng(audio.silences[0], "drop").random(len(frames)) < (self.drop or 0) / 100
+        for silence, end_s in (
+            zip(audio.silences, audio.ends_s, strict=True) if self.stall or self.dropout else ()
+        ):
+            outage = max(0, end_s + _rng(silence, "outage").uniform(*_OUTAGE_STARTS_S))
+            lost |= (spoken > outage) & (spoken < outage + (self.dropout or 0))
+            due = np.where(spoken > outage, np.maximum(due, outage + (self.stall or 0)), due)
         return [(at, frame.tobytes()) for at, frame in zip(due[~lost].tolist(), frames[~lost], strict=True)]
 
 
@@ -139,12 +152,12 @@ _BABBLE_TALKERS = 6
 _BABBLE_CLIPS = 24
 
 
-def through_phone(samples: Samples) -> Samples:
+def through_phone(samples: Samples, rate: int = SAMPLE_RATE) -> Samples:
     """The telephone band, at 8 kHz, through a mu-law codec, with no delay."""
     # A windowed sinc. scipy.signal has one, but importing it would slow the start of every worker.
     taps = np.arange(_PHONE_TAPS) - _PHONE_TAPS // 2
     below, above = (2 * hz / PHONE_RATE * np.sinc(2 * hz / PHONE_RATE * taps) for hz in _PHONE_BAND_HZ)
-    narrow = soxr.resample(samples / 32768, SAMPLE_RATE, PHONE_RATE)
+    narrow = soxr.resample(samples / 32768, rate, PHONE_RATE)
     narrow = np.convolve(narrow, (above - below) * np.hamming(_PHONE_TAPS), "same")
     line = io.BytesIO()
     soundfile.write(line, narrow.clip(-1, 1), PHONE_RATE, "ULAW", format="WAV")
@@ -163,18 +176,18 @@ def white_noise(length: int, rng: np.random.Generator) -> Samples:
     return rng.standard_normal(length, dtype=np.float32)
 
 
-def babble(length: int, rng: np.random.Generator) -> Samples:
+def babble(length: int, rng: np.random.Generator, rate: int = SAMPLE_RATE) -> Samples:
     """Several synthetic voices at once."""
-    talk = _unbroken_talk()
+    talk = _unbroken_talk(rate)
     starts = rng.integers(len(talk), size=_BABBLE_TALKERS)
     voices = talk.take(starts[:, None] + np.arange(length), mode="wrap")
     return voices.sum(axis=0) / np.float32(np.sqrt(_BABBLE_TALKERS))
 
 
 @cache
-def _unbroken_talk() -> Samples:
+def _unbroken_talk(rate: int) -> Samples:
     clips = load_bundled_set("bundled-dev").limited(_BABBLE_CLIPS).silences
-    speech = [_speech_of(read_audio(clip.audio, 0, to_samples(clip.t))) for clip in clips]
+    speech = [_speech_of(read_audio(clip.audio, 0, int(clip.t * rate), rate=rate)) for clip in clips]
     return np.concatenate([each / np.sqrt(np.square(each).mean()) for each in speech])
 
 

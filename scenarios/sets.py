@@ -17,11 +17,15 @@ BUNDLED_SETS = {"bundled": _BUNDLED_DIR / "test.csv", "bundled-dev": _BUNDLED_DI
 
 @dataclass(frozen=True)
 class ScenarioSet:
-    """The silences of a run, under the name that tables and reports show."""
+    """The silences of a run, under the name that tables and reports show.
+
+    `as_recorded` sets are a user's own, which are heard at their own level and rate unless asked otherwise.
+    """
 
     name: str
     silences: tuple[Silence, ...]
     synthetic: bool = False
+    as_recorded: bool = False
 
     def limited(self, n: int) -> "ScenarioSet":
         """`n` silences at even steps through the set: half of each label, as far as both last."""
@@ -35,9 +39,7 @@ class ScenarioSet:
         kept = sorted(_spread(ends, n_ends) + _spread(pauses, n - n_ends))
         return replace(self, silences=tuple(self.silences[i] for i in kept))
 
-    def fingerprint(
-        self, hash_of: Callable[[Path], str] = lambda path: hashlib.sha256(path.read_bytes()).hexdigest()
-    ) -> str:
+    def fingerprint(self, hash_of: Callable[[Path], str]) -> str:
         """SHA-256 of the labels and the recordings' contents. It doesn't depend on where the files are."""
         recordings = {path: hash_of(path) for path in {silence.audio for silence in self.silences}}
         labels = [field.name for field in fields(Silence) if field.name != "audio"]

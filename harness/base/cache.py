@@ -1,9 +1,10 @@
 """Results that are slow to compute and safe to lose, kept on disk up to a size limit."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from diskcache import Cache, JSONDisk
 
@@ -29,17 +30,28 @@ def open_cache() -> Iterator[Cache]:
         raise BadInput(f"can't use the cache ({error}); delete {folder}, or set REPLAY_CACHE") from error
 
 
+def remembered(key: Sequence[object], compute: Callable[[], Any]) -> Any:
+    """What `compute` gives, as JSON. A replay needs no cache, so one that can't be used only costs time."""
+    with ExitStack() as stack:
+        cache = None
+        with suppress(BadInput, AnalyzerError):
+            cache = stack.enter_context(open_cache())
+        if cache is None:
+            return compute()
+        if (found := cache.get(key)) is None:
+            found = compute()
+            with suppress(sqlite3.Error, OSError):
+                cache[key] = found
+        return found
+
+
 def recording_hash(path: Path) -> str:
     """SHA-256 of a recording. A long one is read again only if the file system says that it changed."""
     try:
         stat = path.stat()
-        if stat.st_size > _QUICK_TO_HASH_BYTES:
-            key = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-            # A replay needs no cache, so one that can't be written only costs time.
-            with suppress(BadInput, AnalyzerError), open_cache() as cache:
-                if not (found := cache.get(key)):
-                    found = cache[key] = sha256_of(path)
-                return found
-        return sha256_of(path)
+        if stat.st_size <= _QUICK_TO_HASH_BYTES:
+            return sha256_of(path)
+        key = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+        return remembered(key, lambda: sha256_of(path))
     except OSError as error:
         raise BadInput(f"can't read the recording {str(path)!r}: {error.strerror}") from error

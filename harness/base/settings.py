@@ -56,6 +56,9 @@ class Settings(TypedDict):
     cpu_scale: float | None
     after_s: float
     miss_s: float
+    # A run that lacks these two played each silence alone.
+    wait_s: NotRequired[float]
+    isolated: NotRequired[bool]
     # How many silences the paced pass has. A profile has no such pass.
     paced: NotRequired[int]
 

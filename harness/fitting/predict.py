@@ -30,6 +30,7 @@ from harness.plan.analyzers import SmartTurn
 from harness.plan.grid import STANDARD_MISS_S, Configuration
 from harness.running.worker import replay_fast
 from harness.scoring.outcomes import EARLIEST_S, Outcome, score_silence
+from scenarios.passes import Pass
 from scenarios.sets import ScenarioSet
 from scenarios.silence import Silence
 from scenarios.window import read_window
@@ -135,7 +136,7 @@ def vad_silence(events: Sequence[Event], silence: Silence) -> tuple[float, float
 
 
 def _hear_silence(files: ModelFiles, silence: Silence) -> tuple[list[Event], Readings]:
-    (events,) = replay_fast([STOCK], silence)
+    [[events]] = replay_fast([STOCK], Pass.of(silence))
     lag_s, lasts_s = vad_silence(events, silence)
     if not (points := [point for point in LIVE_POINTS if point < lasts_s]):
         return events, []

@@ -5,14 +5,13 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import numpy as np
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
 from pipecat.workers.runner import WorkerRunner
 
-from harness.base.events import End, Event
+from harness.base.events import AudioStart
 from harness.errors import RunFailed
 from harness.pipeline.bot import Bot
-from harness.pipeline.clip import Clip
+from harness.pipeline.clip import Blocks, Clip, Cue, cut_log
 from harness.pipeline.patches import logged_errors
 from harness.pipeline.recorder import EventLog
 from harness.pipeline.source import PacedSource, VadTape
@@ -25,27 +24,36 @@ class Call:
     """A paced source in front of a bot. Models load here, before any timing."""
 
     def __init__(self, configuration: Configuration, clip: Clip, tape: VadTape | None = None) -> None:
-        self._configuration = configuration
+        self._is_paced = configuration.clock == "real"
+        self._openings: dict[str, AudioStart] = {}
         self.clip = clip
         self.log = EventLog()
         self.source = PacedSource()
         self.bot = Bot(configuration, self.log, tape)
         self.subject = self.bot.subject
 
-    async def replay(self) -> list[Event]:
+    async def replay(self) -> Blocks:
         async with self.running():
             await self.play()
-        return self.log.events
+        return self.blocks()
+
+    def blocks(self) -> Blocks:
+        return cut_log(
+            self.log.events, self.clip, self._openings, self.source.lateness if self._is_paced else ()
+        )
 
     async def play(self) -> None:
         """Feed the clip to the running pipeline."""
         start = time.monotonic()
         self.log.end_of_speech = start + self.clip.end_of_speech_s
-        opening = self.bot.expect(self.clip.silence_id)
-        opening["peaks"] = list(self.clip.peaks)
-        self.log.add(opening)
+        self._expect(self.clip.cues[0])
+        for cue in self.clip.cues[1:]:
+            asyncio.get_running_loop().call_at(start + cue.expected_s, self._expect, cue)
         await self.source.play(self.clip, start)
         self.log.add({"event": "audio_end", "at": self.log.now()})
+
+    def _expect(self, cue: Cue) -> None:
+        self._openings[cue.silence_id] = self.bot.expect(cue.silence_id)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -78,8 +86,4 @@ class Call:
                     await asyncio.wait([finished], timeout=0.1)
         if failures := errors + self.bot.recorder.errors:
             raise RunFailed(failures[0])
-        end = End(event="end", at=self.log.now())
-        if self._configuration.clock == "real":
-            p99, worst = np.percentile(self.source.lateness, [99, 100]) * 1000
-            end["late_ms_p99"], end["late_ms_max"] = round(p99.item(), 2), round(worst.item(), 2)
-        self.log.add(end)
+        self.log.add({"event": "end", "at": self.log.now()})

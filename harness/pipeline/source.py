@@ -1,6 +1,7 @@
 """What stands in for the transport: frames against absolute deadlines, and the VAD's answers from a tape."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
 from pipecat.frames.frames import Frame, InputAudioRawFrame
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
+from harness.base.cache import remembered
+from harness.base.software import cpu_name, software
 from harness.errors import RunFailed
 from harness.pipeline.clip import Clip
 from harness.pipeline.fast_clock import FastLoop
@@ -43,7 +46,14 @@ class VadTape(NamedTuple):
     frame_s: float
 
 
-def record_vad(settings: VadSettings, clip: Clip) -> VadTape:
+def vad_tape(settings: VadSettings, clip: Clip) -> VadTape:
+    """From the cache, if any command has played these very frames to this VAD."""
+    frames = hashlib.sha256(b"".join(audio for _, audio in clip.frames)).hexdigest()
+    key = ["vad", frames, len(clip.frames), clip.sample_rate, list(settings), software(), cpu_name()]
+    return VadTape(*remembered(key, lambda: _record_vad(settings, clip)))
+
+
+def _record_vad(settings: VadSettings, clip: Clip) -> VadTape:
     """Run Pipecat's Silero over a clip, with nothing between the frames."""
     silero = SileroVADAnalyzer(params=VADParams(**settings._asdict()))
     silero.set_sample_rate(clip.sample_rate)

@@ -19,7 +19,10 @@ from harness.options import (
     flag_of,
 )
 from harness.plan.analyzers import Analyzer, Remote
+from harness.plan.plugins import Plugin
 from scenarios.conditions import Condition, parse_condition
+from scenarios.passes import Playback
+from scenarios.sets import ScenarioSet
 from scenarios.window import AFTER_S
 
 Clock = Literal["fast", "real"]
@@ -111,6 +114,7 @@ class Configuration:
     clock: Clock = "fast"
     cpu_scale: float = 1.0
     variant: str = ""
+    isolated: bool = False
 
     @property
     def name(self) -> str:
@@ -128,9 +132,17 @@ class Configuration:
         return AFTER_S if self.miss_s == STANDARD_MISS_S else self.miss_s + _BACKSTOP_MARGIN_S
 
     @property
-    def hearing(self) -> tuple[object, ...]:
-        """Equal for configurations whose VAD gets the same frames and gives the same answers."""
-        return self.condition, self.vad, self.frame_ms, self.after_s
+    def playback(self) -> Playback:
+        """Where replies are observed, the caller waits to hear the last one that a window can start."""
+        reply_s = self.llm.high + self.agent.voice.high if self.agent else 0
+        return Playback(
+            self.condition, self.frame_ms, self.after_s, round(self.after_s + reply_s, 3), self.isolated
+        )
+
+    @property
+    def has_plain_vad(self) -> bool:
+        """Whether the VAD's answers follow from the audio and `vad` alone. A plug-in can change the VAD."""
+        return not isinstance(self.analyzer, Plugin)
 
     def describe(self) -> Settings:
         """Everything that can change an outcome."""
@@ -200,6 +212,17 @@ def plan_grid(
     return configurations
 
 
+def on_set(
+    configurations: Sequence[Configuration], found: ScenarioSet, conditions: Sequence[str]
+) -> list[Configuration]:
+    """A user's recordings are heard as they are. Naming `clean` levels them in every condition that was
+    given, so that the others differ from it in nothing else.
+    """
+    if not found.as_recorded or any("clean" in condition.lower() for condition in conditions):
+        return list(configurations)
+    return [replace(each, condition=replace(each.condition, as_recorded=True)) for each in configurations]
+
+
 def _agents(options: PipelineOptions) -> list[AgentSettings | None]:
     """One for each STT latency, or None alone for the default pipeline."""
     given = [name for name in _AGENT_OPTIONS if getattr(options, name) not in (None, ())]
@@ -220,4 +243,4 @@ def as_published(options: ReplayOptions) -> ReplayOptions:
             raise BadInput(
                 f"--published uses the authors' settings, so it can't take {flag_of(name)}; leave one out"
             )
-    return replace(options, **fixed)
+    return replace(options, **fixed, isolated=True)

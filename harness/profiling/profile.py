@@ -18,6 +18,7 @@ from harness.base.progress import Progress, no_progress
 from harness.base.software import machine, software
 from harness.errors import BadInput
 from harness.options import ProfileOptions
+from harness.plan.grid import on_set
 from harness.profiling.capacity import MAX_CALLS, Capacity, find_capacity
 from harness.profiling.trial import CallAudio, Extras, Repeat, Soak, loaded_trial, repeat, soaks
 from harness.running.cost import CAN_PIN, Breakdown
@@ -51,14 +52,15 @@ class Profile(Summary, Breakdown, Extras):
 def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> list[Profile]:
     calls, seconds = _call_count(options.calls), options.seconds
     configurations = prepare_configurations(options, "real")
-    # This also builds or fetches the models, which must not happen in a measured process.
-    settings = [configuration.describe() for configuration in configurations]
     # Spread over the set, and at least one of each label.
     windows = max(2 if calls == 1 else _WINDOWS_FOR_CALLS, math.ceil(seconds / (BEFORE_S + AFTER_S)))
     found = fetch_set(options.scenarios, options.limit, progress).limited(windows)
     # Not made until the profile is saved, so that a failed one leaves nothing.
     folder = options.out.expanduser() / f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-{secrets.token_hex(4)}"
     check_output(folder)
+    configurations = on_set(configurations, found, options.condition)
+    # This also builds or fetches the models, which must not happen in a measured process.
+    settings = [configuration.describe() for configuration in configurations]
     audios = [CallAudio(configuration, found.silences) for configuration in configurations]
     computer, host_before = machine(), _host_times()
 

@@ -7,11 +7,13 @@ import tracemalloc
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain, cycle, islice, pairwise
+from statistics import mode
 from typing import TypedDict
 
 from harness.pipeline.clip import Clip, load_clip
 from harness.plan.grid import Configuration
 from harness.running.cost import Bench, Trial, fresh_processes
+from scenarios.passes import Pass
 from scenarios.silence import Silence
 
 _SOAK_ROUNDS = 4
@@ -39,7 +41,10 @@ class CallAudio:
 
     def __init__(self, configuration: Configuration, silences: Sequence[Silence]) -> None:
         self.configuration = configuration
-        self.windows = [load_clip(silence, configuration) for silence in silences]
+        # One call has one rate, so a set of both is profiled on its commoner.
+        rate = mode(configuration.condition.sample_rate(silence) for silence in silences)
+        silences = [silence for silence in silences if configuration.condition.sample_rate(silence) == rate]
+        self.windows = [load_clip(Pass.of(silence), configuration.playback) for silence in silences]
         self._turn_end = self.windows[max(range(len(silences)), key=lambda each: silences[each].is_turn_end)]
 
     def bench(self, seconds: float, calls: int = 1) -> Bench:
@@ -75,14 +80,14 @@ class CallAudio:
             timed.append((due := round(due + wait_s, 6), audio))
             if due >= seconds:
                 break
-        return Clip(timed, self._turn_end.sample_rate, 0.0)
+        return Clip(timed, self._turn_end.sample_rate)
 
 
 def repeat(audios: Sequence[CallAudio], seconds: float, calls: int) -> list[Repeat]:
     """Every figure once, for each configuration."""
     repeats: list[Repeat] = []
     measure_extras = partial(_extras, short={audio.configuration.name: audio.windows[0] for audio in audios})
-    with fresh_processes([audio.bench(seconds, calls) for audio in audios]) as batches:
+    with fresh_processes([audio.bench(seconds, calls) for audio in audios], alone=calls > 1) as batches:
         for batch in batches:
             steps = zip(batch.import_s, batch.trials(), batch.run(measure_extras, 4 * seconds), strict=True)
             repeats += [{**trial, **extras, "import_s": import_s} for import_s, (trial, _), extras in steps]

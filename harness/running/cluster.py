@@ -22,6 +22,7 @@ from analyzers.models import Model, load_model
 from analyzers.rules import Precision
 from harness.base.extras import require
 from harness.base.pool import Pool, Result, Task
+from harness.base.settings import Settings
 from harness.base.software import cpu_name, software
 from harness.errors import BadInput, RunFailed
 from harness.plan.grid import Configuration
@@ -200,7 +201,7 @@ async def _beside_the_worker(work: Callable[[], Result]) -> Result:
     return await asyncio.to_thread(work)
 
 
-def _check(described: Sequence[tuple[Configuration, dict[str, Any]]], sizes: dict[Path, int]) -> str:
+def _check(described: Sequence[tuple[Configuration, Settings]], sizes: dict[Path, int]) -> str:
     """Returns the worker's processor."""
     for audio, size in sizes.items():
         if audio.stat().st_size != size:

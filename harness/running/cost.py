@@ -4,18 +4,17 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import TypedDict, TypeVar
 
 import psutil
 
-from harness.base.events import Event
 from harness.base.pool import Pool, Task, core_count, local_pool
-from harness.pipeline.clip import Clip
+from harness.pipeline.clip import Blocks, Clip
 from harness.plan.analyzers import Timer
 from harness.plan.grid import Configuration
 from harness.running.worker import PATIENCE_S, blamed_on, load_pipecat
@@ -83,8 +82,8 @@ class Batch:
     def import_s(self) -> list[float]:
         return [result() for result in self._warming_up]
 
-    def trials(self) -> list[tuple[Trial, list[list[Event]]]]:
-        """Each process's figures, and the log of each of its calls."""
+    def trials(self) -> list[tuple[Trial, list[Blocks]]]:
+        """Each process's figures, and the blocks of each of its calls."""
         # An overloaded trial runs long, and stock loads a model for each call.
         longest_s = max(4 * bench.clips[0].duration_s + len(bench.clips) for bench, _ in self._processes)
         return self.run(_trial, longest_s + max(bench.configuration.llm.high for bench, _ in self._processes))
@@ -104,20 +103,21 @@ class Batch:
 
 
 @contextmanager
-def fresh_processes(benches: Sequence[Bench]) -> Iterator[Iterator[Batch]]:
-    """A process for each bench, a few at a time; one with several calls has the machine to itself.
+def fresh_processes(benches: Iterable[Bench], *, alone: bool = False) -> Iterator[Iterator[Batch]]:
+    """A process for each bench, a few at a time or each `alone` on the machine.
 
     The first batch starts up at once, and each later one when it is asked for.
     """
-    size = 1 if any(len(bench.clips) > 1 for bench in benches) else _PER_CORE * core_count()
+    waiting, size = iter(benches), 1 if alone else _PER_CORE * core_count()
     with ExitStack() as running:
 
-        def start(first: int) -> Batch:
-            running.close()
-            batch = benches[first : first + size]
-            return Batch(batch, [running.enter_context(local_pool(1)) for _ in batch])
+        def batches() -> Iterator[Batch]:
+            while batch := list(islice(waiting, size)):
+                yield Batch(batch, [running.enter_context(local_pool(1)) for _ in batch])
+                running.close()
 
-        yield chain([start(0)] if benches else [], map(start, range(size, len(benches), size)))
+        later = batches()
+        yield chain(list(islice(later, 1)), later)
 
 
 # The rest runs in the fresh processes.
@@ -143,12 +143,12 @@ def _warm_up(bench: Bench) -> float:
 
     plain, clip = replace(bench.configuration, analyzer=Timer("timer", 1.0), clock="fast"), bench.clips[0]
     with reusing_sessions(only_the_vad):
-        run_fast(Call(plain, replace(clip, frames=clip.frames[:700])).replay())
+        run_fast(Call(plain, Clip(clip.frames[:700], clip.sample_rate)).replay())
     gc.collect()
     return import_s
 
 
-def _trial(bench: Bench) -> tuple[Trial, list[list[Event]]]:
+def _trial(bench: Bench) -> tuple[Trial, list[Blocks]]:
     from harness.running.meter import play_metered
 
     return play_metered(replace(bench.configuration, clock="real"), bench.clips)

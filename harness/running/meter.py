@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_info
 
 from harness.base.events import Event
 from harness.pipeline.call import Call
-from harness.pipeline.clip import Clip
+from harness.pipeline.clip import Blocks, Clip
 from harness.pipeline.patches import ENCODER_INPUT, Around, intercepted, only_the_vad, reusing_sessions
 from harness.plan.grid import Configuration
 from harness.running.cost import Milliseconds, Trial
@@ -36,7 +36,7 @@ def resident_mb() -> float:
     return psutil.Process().memory_info().rss / MEGABYTE
 
 
-def play_metered(configuration: Configuration, clips: Sequence[Clip]) -> tuple[Trial, list[list[Event]]]:
+def play_metered(configuration: Configuration, clips: Sequence[Clip]) -> tuple[Trial, list[Blocks]]:
     """A call for each clip, at once. CPU counts from the first frame to the last, so loading is left out."""
     before_mb = resident_mb()
     with reusing_sessions(only_the_vad):
@@ -72,7 +72,7 @@ def play_metered(configuration: Configuration, clips: Sequence[Clip]) -> tuple[T
         load_s=load_s,
         blas_threads=max(blas, default=None),
     )
-    return trial, [call.log.events for call in calls]
+    return trial, [call.blocks() for call in calls]
 
 
 def _milliseconds(seconds: list[float]) -> Milliseconds:

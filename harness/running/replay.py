@@ -1,22 +1,24 @@
 """The main job, from options to finished runs."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from harness.base.cache import recording_hash
-from harness.base.events import Event, labelled
+from harness.base.events import labelled
 from harness.base.pool import Pool, Task, local_pool
 from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput
 from harness.options import ReplayOptions
-from harness.pipeline.clip import load_clip
-from harness.plan.grid import Configuration
+from harness.pipeline.clip import Blocks, load_clip
+from harness.plan.grid import Configuration, on_set
 from harness.running.cost import Batch, Bench, fresh_processes
 from harness.running.prepare import prepare_configurations
 from harness.running.worker import PATIENCE_S, about, replay_fast, replay_overlapped
@@ -24,9 +26,8 @@ from harness.sources.fetch import fetch_set
 from harness.store.read import Run
 from harness.store.record import Cost, SetRecord
 from harness.store.write import RunWriter, new_record, open_run
+from scenarios.passes import Pass, plan_passes
 from scenarios.sets import ScenarioSet
-from scenarios.silence import Silence
-from scenarios.window import BEFORE_S
 
 Advance = Callable[[], None]
 
@@ -38,6 +39,18 @@ _MOST_OVERLAP = 6
 class Job(NamedTuple):
     configuration: Configuration
     writer: RunWriter
+
+    def lacks(self, one_pass: Pass) -> bool:
+        return not self.writer.done.issuperset(one_pass.indices)
+
+    def save(self, one_pass: Pass, blocks: Blocks, advance: Advance, late_ms: float = math.inf) -> None:
+        """Those of a pass's silences that the run lacks, unless their frames ran later than this."""
+        for index, silence, events in zip(one_pass.indices, one_pass.silences, blocks, strict=True):
+            end = events[-1]
+            is_late = end["event"] == "end" and end.get("late_ms_p99", 0) > late_ms
+            if index not in self.writer.done and not is_late:
+                self.writer.append(labelled(index, silence, events))
+                advance()
 
 
 def run_replay(
@@ -52,7 +65,11 @@ def run_replay(
     configurations = prepare_configurations(options, options.clock, options.cpu_scale)
     found = fetch_set(options.scenarios, options.limit, progress)
     silences = found.silences
-    paced = _paced_positions(found, options.paced)
+    configurations = [
+        replace(each, isolated=options.isolated) for each in on_set(configurations, found, options.condition)
+    ]
+    passes = plan_passes(silences, options.isolated)
+    paced = _paced_silences(found, passes, options.paced)
     scenarios = SetRecord(
         name=found.name,
         synthetic=found.synthetic,
@@ -89,21 +106,18 @@ def run_replay(
         if advance := _stage(progress, "Replaying in real time", real):
             with local_pool(options.jobs) as pool:
                 for job in real:
-                    _run_real_clock(job, silences, pool, advance)
+                    _run_real_clock(job, passes, pool, advance)
         # These start up beside the fast clock, which a busy machine doesn't disturb.
-        benches = [
-            Bench(each, [load_clip(silences[index], each)], about([each], [silences[index]]))
-            for (each, _), index in product(unmeasured, paced)
-        ]
+        benches = (_paced_bench(job.configuration, *place) for job, place in product(unmeasured, paced))
         batches = stack.enter_context(fresh_processes(benches))
         if advance := _stage(progress, "Replaying", fast):
             with nullcontext(cluster) if cluster else local_pool(options.jobs) as pool:
-                _run_fast_clock(fast, silences, pool, advance)
+                _run_fast_clock(fast, passes, pool, advance)
         if unmeasured:
             if on_outcomes:
                 on_outcomes([_without_cost(job.writer) for job in jobs])
             advance = progress(f"Measuring cost in real time ({len(paced)} silences)", len(unmeasured))
-            _run_paced(unmeasured, {index: silences[index] for index in paced}, batches, advance)
+            _run_paced(unmeasured, paced, batches, advance)
         return [job.writer.finish() for job in jobs]
 
 
@@ -114,57 +128,67 @@ def _stage(progress: Progress, name: str, jobs: Sequence[Job]) -> Advance | None
     return progress(f"{name} (resumed after {saved} saved)" if saved else name, lacking) if lacking else None
 
 
-def _run_fast_clock(jobs: Sequence[Job], silences: Sequence[Silence], pool: Pool, advance: Advance) -> None:
-    """Saved in manifest order, so that the log is the same whatever the number of workers."""
-    planned: deque[tuple[int, list[Job]]] = deque()
+def _run_fast_clock(jobs: Sequence[Job], passes: Sequence[Pass], pool: Pool, advance: Advance) -> None:
+    """Saved in the order of the passes, so that the log is the same whatever the number of workers."""
+    planned: deque[tuple[Pass, list[Job]]] = deque()
 
-    def tasks() -> Iterator[Task[list[list[Event]]]]:
-        for index, silence in enumerate(silences):
-            if lacking := [job for job in jobs if index not in job.writer.done]:
-                planned.append((index, lacking))
+    def tasks() -> Iterator[Task[list[Blocks]]]:
+        for one_pass in passes:
+            if lacking := [job for job in jobs if job.lacks(one_pass)]:
+                planned.append((one_pass, lacking))
                 configurations = [job.configuration for job in lacking]
-                work = partial(replay_fast, configurations, silence)
-                yield Task(work, about(configurations, [silence]), PATIENCE_S + 5 * len(lacking))
+                timeout_s = PATIENCE_S + sum(each.playback.longest_s(one_pass) for each in configurations) / 2
+                yield Task(
+                    partial(replay_fast, configurations, one_pass),
+                    about(configurations, [one_pass]),
+                    timeout_s,
+                )
 
-    for logs in pool.in_order(tasks()):
-        index, lacking = planned.popleft()
-        for job, events in zip(lacking, logs, strict=True):
-            job.writer.append(labelled(index, silences[index], events))
-            advance()
+    for results in pool.in_order(tasks()):
+        one_pass, lacking = planned.popleft()
+        for job, blocks in zip(lacking, results, strict=True):
+            job.save(one_pass, blocks, advance)
 
 
-def _run_real_clock(job: Job, silences: Sequence[Silence], pool: Pool, advance: Advance) -> None:
-    """Overlaps silences in each worker. One whose frames ran late is played again with less beside it."""
-    configuration, writer = job
-    waiting = deque(index for index in range(len(silences)) if index not in writer.done)
-    timeout_s = PATIENCE_S + BEFORE_S + configuration.after_s + configuration.llm.high
+def _run_real_clock(job: Job, passes: Sequence[Pass], pool: Pool, advance: Advance) -> None:
+    """Overlaps passes in each worker. One whose frames ran late is played again with less beside it."""
+    configuration, longest_s = job.configuration, job.configuration.playback.longest_s
+    # A wave lasts as long as its longest pass, so those of like length go together.
+    waiting = deque(sorted(filter(job.lacks, passes), key=longest_s, reverse=True))
     overlap = _MOST_OVERLAP // 2
 
-    def task(share: list[int]) -> Task[list[list[Event]]]:
-        chosen = [silences[index] for index in share]
+    def task(share: list[Pass]) -> Task[list[Blocks]]:
+        timeout_s = PATIENCE_S + max(map(longest_s, share)) + configuration.llm.high
         return Task(
-            partial(replay_overlapped, configuration, chosen), about([configuration], chosen), timeout_s
+            partial(replay_overlapped, configuration, share), about([configuration], share), timeout_s
         )
 
     while waiting:
         wave = [waiting.popleft() for _ in range(min(len(waiting), overlap * pool.size))]
         shares = [wave[worker :: pool.size] for worker in range(min(pool.size, len(wave)))]
-        on_time = True
-        for share, logs in zip(shares, pool.in_order(map(task, shares)), strict=True):
-            for index, events in zip(share, logs, strict=True):
-                late = events[-1]["event"] == "end" and events[-1]["late_ms_p99"] > LATE_MS
-                on_time = on_time and not late
-                if late and len(share) > 1:
-                    waiting.appendleft(index)
-                else:
-                    writer.append(labelled(index, silences[index], events))
-                    advance()
-        overlap = min(overlap + 1, _MOST_OVERLAP) if on_time else max(1, overlap // 2)
+        for share, results in zip(shares, pool.in_order(map(task, shares)), strict=True):
+            for one_pass, blocks in zip(share, results, strict=True):
+                job.save(one_pass, blocks, advance, late_ms=LATE_MS if len(share) > 1 else math.inf)
+        late = list(filter(job.lacks, wave))
+        waiting.extendleft(late)
+        overlap = max(1, overlap // 2) if late else min(overlap + 1, _MOST_OVERLAP)
 
 
-def _paced_positions(found: ScenarioSet, count: int) -> list[int]:
-    chosen = {silence.id for silence in found.limited(count).silences} if count else set()
-    return [index for index, silence in enumerate(found.silences) if silence.id in chosen]
+def _paced_silences(found: ScenarioSet, passes: Sequence[Pass], count: int) -> list[tuple[Pass, int]]:
+    """Passes and positions in them. A pass is played up to there, so the earliest are taken."""
+    places = {
+        silence.id: (each, position) for each in passes for position, silence in enumerate(each.silences)
+    }
+    latest = max(sorted(position for _, position in places.values())[:count], default=-1)
+    early = tuple(silence for silence in found.silences if places[silence.id][1] <= latest)
+    return (
+        [places[each.id] for each in replace(found, silences=early).limited(count).silences] if count else []
+    )
+
+
+def _paced_bench(configuration: Configuration, one_pass: Pass, position: int) -> Bench:
+    clip = load_clip(one_pass, configuration.playback).up_to(position)
+    return Bench(configuration, [clip], about([configuration], [Pass.of(one_pass.silences[position])]))
 
 
 def _without_cost(writer: RunWriter) -> Run:
@@ -175,14 +199,16 @@ def _without_cost(writer: RunWriter) -> Run:
 
 
 def _run_paced(
-    jobs: Sequence[Job], chosen: dict[int, Silence], batches: Iterator[Batch], advance: Advance
+    jobs: Sequence[Job], chosen: Sequence[tuple[Pass, int]], batches: Iterator[Batch], advance: Advance
 ) -> None:
     """A short profile: each silence is one repeat, and each figure the median of them."""
     measured = (each for batch in batches for each in batch.trials())
     for job in jobs:
-        trials, logs = zip(*(next(measured) for _ in chosen), strict=True)
+        trials, calls = zip(*islice(measured, len(chosen)), strict=True)
         cost = Cost(**{name: median(trial[name] or 0 for trial in trials) for name in Cost.model_fields})
-        job.writer.save_cost(
-            cost, [labelled(index, chosen[index], log) for index, [log] in zip(chosen, logs, strict=True)]
-        )
+        blocks = [
+            labelled(one_pass.indices[position], one_pass.silences[position], call[position])
+            for (one_pass, position), [call] in zip(chosen, calls, strict=True)
+        ]
+        job.writer.save_cost(cost, blocks)
         advance()

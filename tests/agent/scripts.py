@@ -7,7 +7,7 @@ from pipecat.audio.vad.vad_analyzer import VADState
 from analyzers.timer import TimerAnalyzer, TimerParams
 from harness.base.events import labelled
 from harness.pipeline.call import Call
-from harness.pipeline.clip import Clip
+from harness.pipeline.clip import Clip, Cue
 from harness.pipeline.fast_clock import run_fast
 from harness.pipeline.patches import reusing_sessions
 from harness.pipeline.source import VadTape
@@ -67,8 +67,8 @@ def play(lengths, commit_s, eager_s=None, *, silence_id="", **settings):
     frames = [(count * FRAME_S, bytes(640)) for count in range(len(speaking))]
     configuration = Configuration(Scripted("scripted", commit_s, eager_s), cpu_scale=0, **settings)
     with reusing_sessions():
-        events = run_fast(
-            Call(configuration, Clip(frames, 16000, lengths[0], silence_id=silence_id), tape).replay()
+        [events] = run_fast(
+            Call(configuration, Clip(frames, 16000, [Cue(silence_id, lengths[0])]), tape).replay()
         )
     label, gap_s = ("incomplete", lengths[1]) if len(lengths) > 2 else ("complete", None)
     log = labelled(

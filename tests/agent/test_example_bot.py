@@ -14,8 +14,7 @@ from harness.pipeline.patches import logged_errors
 from harness.pipeline.recorder import EventLog
 from harness.pipeline.services import SimulatedLLMService, SimulatedSTT, SimulatedVoice
 from harness.pipeline.source import PacedSource
-from harness.plan.analyzers import Timer
-from harness.plan.grid import Configuration
+from scenarios.passes import Pass, Playback
 from scenarios.sets import load_bundled_set
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/bot.py"
@@ -30,7 +29,7 @@ async def hold_call(silence):
         bot = asyncio.create_task(
             run_bot(transport, stt, SimulatedLLMService(0.8, log), SimulatedVoice(0, log))
         )
-        await microphone.play(load_clip(silence, Configuration(Timer("timer", 3))), time.monotonic() + 1)
+        await microphone.play(load_clip(Pass.of(silence), Playback()), time.monotonic() + 1)
         await microphone.push_frame(EndWorkerFrame(), FrameDirection.UPSTREAM)
         messages = await bot
     assert not errors

@@ -16,6 +16,7 @@ from harness.plan.analyzers import SmartTurn, Streaming, Timer
 from harness.plan.grid import Configuration, VadSettings
 from harness.running.worker import replay_fast
 from harness.scoring.outcomes import score_silence
+from scenarios.passes import Pass
 from scenarios.sets import load_bundled_set
 
 SILENCES = load_bundled_set("bundled").silences
@@ -32,8 +33,12 @@ def streaming(rule, cadence="decisions"):
     return Streaming("scripted", load_model("frozen", "int8"), rule, cadence)
 
 
+def replay_alone(configurations, silence):
+    return [events for [events] in replay_fast(configurations, Pass.of(silence))]
+
+
 def replayed(configuration, silence):
-    [events] = replay_fast([configuration], silence)
+    [events] = replay_alone([configuration], silence)
     outcome = score_silence(labelled(0, silence, events), configuration.llm.mean, configuration.miss_s)
     return [event for event in events if event["at"] >= 0], outcome
 
@@ -71,13 +76,15 @@ def test_a_timer_counts_from_the_end_of_speech_and_the_window_grows_to_hold_it(s
 def test_sharing_the_vad_and_encoder_between_configurations_changes_nothing():
     stock, eager = free(SmartTurn("stock")), free(streaming(EAGER_THEN_COMMIT))
     configurations = [stock, eager, replace(eager, vad=VadSettings(stop_secs=0.4)), eager, stock]
-    alone = [run_fast(Call(each, load_clip(PAUSE, each)).replay()) for each in configurations]
-    assert replay_fast(configurations, PAUSE) == alone
+    alone = [
+        run_fast(Call(each, load_clip(Pass.of(PAUSE), each.playback)).replay())[0] for each in configurations
+    ]
+    assert replay_alone(configurations, PAUSE) == alone
 
 
 def test_a_remembered_encoder_output_is_still_charged():
     slow = Configuration(SmartTurn("stock"), cpu_scale=10)
-    for events in replay_fast([slow, slow], TURN_END):
+    for events in replay_alone([slow, slow], TURN_END):
         stop, score = [event["at"] for event in events if event["event"] in ("vad_stop", "score")][-2:]
         assert score - stop > 0.02
 
@@ -85,7 +92,7 @@ def test_a_remembered_encoder_output_is_still_charged():
 def test_the_two_cadences_reach_the_same_decisions_from_the_same_scores():
     rule = Rule(commit=(0.99, 0.97, 0.8), eager=(0.9, 0.6, 0.4))
     for silence in (TURN_END, PAUSE):
-        decisions, continuous = replay_fast(
+        decisions, continuous = replay_alone(
             [free(streaming(rule, each)) for each in ("decisions", "continuous")], silence
         )
         assert "score" in names(decisions)
@@ -111,10 +118,11 @@ class Hanging(Timer):
 @pytest.mark.parametrize(("kind", "cause"), [(Broken, "division by zero"), (Hanging, "hung")])
 def test_an_analyzer_that_throws_or_hangs_fails_the_run_with_the_silences_id(kind, cause):
     with pytest.raises(RunFailed, match=f"mine on silence {TURN_END.id} failed: .*{cause}"):
-        replay_fast([free(kind("mine", 1.0))], TURN_END)
+        replay_alone([free(kind("mine", 1.0))], TURN_END)
 
 
-def test_a_vad_exception_is_not_scored_as_silence(monkeypatch):
+def test_a_vad_exception_is_not_scored_as_silence(monkeypatch, tmp_path):
+    monkeypatch.setenv("REPLAY_CACHE", str(tmp_path))
     monkeypatch.setattr(SileroOnnxModel, "__call__", lambda *_: 1 / 0)
     with pytest.raises(RunFailed, match="Silero"):
-        replay_fast([free(Timer("timer", 1.0))], TURN_END)
+        replay_alone([free(Timer("timer", 1.0))], TURN_END)

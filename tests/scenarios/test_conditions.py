@@ -26,7 +26,7 @@ def decibels(samples):
 
 
 def heard(text, silence):
-    return parse_condition(text).window(silence, 3.6)
+    return parse_condition(text).audio([silence], 3.6)
 
 
 def test_clean_is_the_plain_window(silence):
@@ -40,7 +40,7 @@ def test_noise_has_the_asked_snr_and_is_the_same_every_time(silence, kind):
         15, abs=1
     )
     assert np.array_equal(
-        parse_condition(f"{kind}:15").window(silence, 6).samples[: len(noisy.samples)], noisy.samples
+        parse_condition(f"{kind}:15").audio([silence], 6).samples[: len(noisy.samples)], noisy.samples
     )
 
 
@@ -53,7 +53,7 @@ def test_gain_and_recorded_level(silence):
 
 def test_the_phone_keeps_only_its_band_at_8_khz_in_mu_law_steps(silence):
     window = heard("phone", silence)
-    assert (window.sample_rate, window.offset) == (8000, 32000)
+    assert (window.sample_rate, window.offsets) == (8000, [32000])
     low, middle, high = np.abs(np.fft.rfft(window.samples[8000:16000]))[list(TONES_HZ)]
     assert max(low, high) < middle / 50
     assert len(np.unique(heard("phone+noise:0", silence).samples)) <= 256
@@ -61,7 +61,7 @@ def test_the_phone_keeps_only_its_band_at_8_khz_in_mu_law_steps(silence):
 
 def test_frames_are_dropped_stalled_or_lost_around_the_end_of_speech(silence):
     def due(text):
-        return np.array([at for at, _ in parse_condition(text).deliveries(silence, heard(text, silence), 20)])
+        return np.array([at for at, _ in parse_condition(text).deliveries(heard(text, silence), 20)])
 
     assert due("clean") == pytest.approx(np.arange(1, 381) * 0.02)
     assert len(due("drop:25")) == pytest.approx(285, abs=25)

@@ -3,34 +3,26 @@
 import base64
 import io
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import islice, product
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from harness.base.cache import recording_hash
 from harness.base.progress import Progress, notify
 from harness.errors import BadInput
 from harness.reports.explain import LEAD_IN_S
 from harness.sources.fetch import fetch_set
 from harness.store.read import Run
 from scenarios.conditions import parse_condition
+from scenarios.passes import Playback
 from scenarios.sets import BUNDLED_SETS
 from scenarios.silence import Silence
 
 MAX_CLIPS = 200
 # About 24 kbit/s at 16 kHz.
 _COMPRESSION = 0.89
-
-
-class Hearing(NamedTuple):
-    """Equal for runs that heard the same audio."""
-
-    condition: str
-    after_s: float
-    frame_ms: float
 
 
 class Clip(TypedDict):
@@ -40,10 +32,18 @@ class Clip(TypedDict):
     url: str
 
 
-def hearings_of(runs: Sequence[Run]) -> tuple[list[Hearing], list[int]]:
+def hearings_of(runs: Sequence[Run]) -> tuple[list[Playback], list[int]]:
     """The distinct hearings, and which of them each run had."""
-    settings = (run.record.settings for run in runs)
-    heard = [Hearing(each["condition"], each["after_s"], each["frame_ms"]) for each in settings]
+    heard = [
+        Playback(
+            parse_condition(each["condition"]),
+            each["frame_ms"],
+            each["after_s"],
+            each.get("wait_s", each["after_s"]),
+            each.get("isolated", True),
+        )
+        for each in (run.record.settings for run in runs)
+    ]
     distinct = list(dict.fromkeys(heard))
     return distinct, list(map(distinct.index, heard))
 
@@ -61,7 +61,7 @@ def choose_recordings(runs: Sequence[Run], wanted: bool | None, scenarios: str |
     name = scenarios or recorded.name
     # A run that used --limit took the same silences that this limit takes.
     found = fetch_set(name, recorded.silences)
-    if found.fingerprint() == recorded.hash:
+    if found.fingerprint(recording_hash) == recorded.hash:
         return {silence.id: silence for silence in found.silences}
     mismatch = f"the labels or audio of {name} are not those that {runs[0].name} replayed"
     if wanted:
@@ -71,29 +71,19 @@ def choose_recordings(runs: Sequence[Run], wanted: bool | None, scenarios: str |
 
 
 def encode_clips(
-    silences: Sequence[Silence], runs: Sequence[Run], progress: Progress
+    replayed: Sequence[Silence], wanted: Sequence[str], runs: Sequence[Run], progress: Progress
 ) -> dict[str, list[Clip]]:
-    """For as many of the first silences as `MAX_CLIPS` allows, a clip for each hearing."""
+    """For as many of the first `wanted` ids as `MAX_CLIPS` allows, a clip for each hearing."""
     hearings, _ = hearings_of(runs)
-    chosen = list(islice(product(silences, hearings), MAX_CLIPS // len(hearings) * len(hearings)))
-    advance = progress("Encoding audio", len(chosen))
-    clips: dict[str, list[Clip]] = {}
-    for silence, hearing in chosen:
-        clips.setdefault(silence.id, []).append(_clip(silence, *hearing))
-        advance()
+    clips: dict[str, list[Clip]] = {id: [] for id in wanted[: MAX_CLIPS // len(hearings)]}
+    advance = progress("Encoding audio", len(clips) * len(hearings))
+    for hearing in hearings:
+        for silence, window in hearing.windows(replayed, clips):
+            rate = window.sample_rate
+            first = max(0, window.offset - round(LEAD_IN_S * rate))
+            clips[silence.id].append(mp3_clip(window.samples[first:], rate, (first - window.offset) / rate))
+            advance()
     return clips
-
-
-def _clip(silence: Silence, condition_name: str, after_s: float, frame_ms: float) -> Clip:
-    # A stall delays frames and loses none, so it leaves the sound as it was.
-    condition = replace(parse_condition(condition_name), stall=None)
-    window = condition.window(silence, after_s)
-    heard = np.zeros_like(window.samples)
-    for due, frame in condition.deliveries(silence, window, frame_ms):
-        end = round(due * window.sample_rate)
-        heard[end - len(frame) // 2 : end] = np.frombuffer(frame, np.int16)
-    first = max(0, window.offset - round(LEAD_IN_S * window.sample_rate))
-    return mp3_clip(heard[first:], window.sample_rate, (first - window.offset) / window.sample_rate)
 
 
 def mp3_clip(samples: NDArray[np.int16], rate: int, start: float) -> Clip:

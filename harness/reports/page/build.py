@@ -48,7 +48,7 @@ def build_page(runs: Sequence[Run], recordings: dict[str, Silence], progress: Pr
     found = [contrast for card in cards for contrast in card.contrasts]
     listed = listing(runs, blocks, found)
     ids = [runs[0].outcomes[position].id for position in worth_hearing(listed["worstFirst"], found)]
-    clips = encode_clips([recordings[id] for id in ids], runs, progress) if recordings else {}
+    clips = encode_clips(list(recordings.values()), ids, runs, progress) if recordings else {}
     figures = charts.every_chart(runs, compared, blocks, timers)
     verdict = verdicts(compared)[0]
     return render(

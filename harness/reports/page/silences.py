@@ -59,7 +59,7 @@ def listing(runs: Sequence[Run], blocks: Sequence[list[Block]], found: Sequence[
     ends = [outcome.is_turn_end for outcome in runs[0].outcomes]
     return Listing(
         peakStep=PEAK_STEP_S,
-        hearings=[hearing.condition for hearing in hearings],
+        hearings=[str(hearing.condition) for hearing in hearings],
         runs=[
             {"name": run.name, "colour": colour_of(at), "hearing": heard[at]} for at, run in enumerate(runs)
         ],
