@@ -1,12 +1,19 @@
 """The commands that judge or make a scorer: `eval`, `fit`, `train` and `export`."""
 
-from typing import Annotated
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
 from harness.cli.flags import FLATTENED, Json
 from harness.options import EvalOptions, ExportOptions, FitOptions, TrainOptions
 
+if TYPE_CHECKING:
+    from harness.base.progress import Progress
+    from harness.reports.tables import Document
+
+Found = TypeVar("Found")
 Clips = Annotated[
     list[str] | None,
     Parameter(
@@ -22,40 +29,25 @@ def eval(
     *, options: Annotated[EvalOptions, FLATTENED] = EvalOptions(), clips: Clips = None, json: Json = False
 ) -> None:
     """Score a set offline, with no pipeline: AUC, each rule's figures, and eot-bench's operating points."""
-    from harness.cli import output
+    from harness.reports.evaluation import clips_report, eval_report
 
-    with output.progress_bars() as progress:
-        if clips is None:
-            from harness.evaluating.evaluate import run_eval
-            from harness.reports.evaluation import eval_report
+    if clips is None:
+        from harness.evaluating.evaluate import run_eval
 
-            found, report = run_eval(options, progress), eval_report
-        else:
-            from harness.evaluating.clips import PIPECAT_TEST_SET, run_clips
-            from harness.reports.evaluation import clips_report
-
-            source = clips[0] if clips else PIPECAT_TEST_SET
-            found, report = run_clips(source, options, progress), clips_report
-    if json:
-        output.show_json(found)
+        _show(partial(run_eval, options), eval_report, json)
     else:
-        output.show(report(found))
+        from harness.evaluating.clips import PIPECAT_TEST_SET, run_clips
+
+        _show(partial(run_clips, clips[0] if clips else PIPECAT_TEST_SET, options), clips_report, json)
 
 
 def fit(*, options: Annotated[FitOptions, FLATTENED] = FitOptions(), json: Json = False) -> None:
     """Find the quickest rule that splits few enough pauses, and check it on held-out conversations."""
     from harness.cli import output
     from harness.fitting.fit import run_fit
-    from harness.reports.fitting import fit_report, pipecat_lines
+    from harness.reports.fitting import fit_report
 
-    with output.progress_bars() as progress:
-        fitted = run_fit(options, progress)
-    if json:
-        output.show_json(fitted)
-    else:
-        output.show(fit_report(fitted))
-        # Printed as it is, since code that is wrapped can't be pasted.
-        print(f"\nIn a Pipecat bot:\n\n{pipecat_lines(fitted)}")
+    fitted = _show(partial(run_fit, options), fit_report, json)
     if fitted["earlier_rule_file"]:
         output.say(f"The rule that was in {fitted['rule_file']} is now in {fitted['earlier_rule_file']}")
     output.say(f"Saved in {fitted['rule_file']}")
@@ -67,12 +59,7 @@ def train(*, options: Annotated[TrainOptions, FLATTENED] = TrainOptions(), json:
     from harness.reports.fitting import train_report
     from harness.training.train import run_train
 
-    with output.progress_bars() as progress:
-        trained = run_train(options, progress)
-    if json:
-        output.show_json(trained)
-    else:
-        output.show(train_report(trained))
+    trained = _show(partial(run_train, options), train_report, json)
     output.say(f"Saved in {trained['folder']}")
 
 
@@ -82,10 +69,17 @@ def export(*, options: Annotated[ExportOptions, FLATTENED] = ExportOptions(), js
     from harness.reports.fitting import export_report
     from harness.training.export import run_export
 
-    with output.progress_bars() as progress:
-        exported = run_export(options, progress)
-    if json:
-        output.show_json(exported)
-    else:
-        output.show(export_report(exported))
+    exported = _show(partial(run_export, options), export_report, json)
     output.say(f"Saved in {exported['file']}")
+
+
+def _show(run: Callable[["Progress"], Found], report: Callable[[Found], "Document"], json: bool) -> Found:
+    from harness.cli import output
+
+    with output.progress_bars() as progress:
+        found = run(progress)
+    if json:
+        output.show_json(found)
+    else:
+        output.show(report(found))
+    return found

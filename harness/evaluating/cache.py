@@ -1,77 +1,62 @@
-"""Results for each silence, kept under a hash of everything that they depend on."""
+"""Slow work on silences, done in worker processes and kept under a hash of all that it depends on."""
 
 import hashlib
-import json
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from analyzers.files import cache_dir, sha256_of, write_atomically, writing_to_cache
+from harness.base.cache import open_cache, recording_hash
 from harness.base.pool import Task, core_count, local_pool
-from harness.base.progress import Progress
-from harness.base.software import software
+from harness.base.progress import Progress, no_progress
+from harness.base.software import software, source_hash
 from scenarios.silence import Silence
 
-_QUICK_TO_HASH_BYTES = 1 << 20
+Json = TypeVar("Json")
 
 
-def for_each_silence(
-    work: Callable[[Silence], Any],
-    depends_on: Sequence[object],
-    silences: Sequence[Silence],
-    *,
-    stage: str,
-    jobs: int | None,
-    progress: Progress,
-) -> list[Any]:
-    """The JSON that `work` gives for each silence. What is not cached is computed in worker processes.
+@dataclass(frozen=True)
+class Workers:
+    """How many processes to use, by default one for each core, and whom to tell of progress."""
 
-    Each result is a file of its own, written whole: an interrupted run resumes, and runs can overlap.
-    """
-    shared = [software(), *depends_on]
-    recordings = {path: recording_hash(path) for path in {silence.audio for silence in silences}}
-    folder = cache_dir() / "scores"
-    entries = [_entry(folder, [shared, recordings[each.audio], _labels(each)]) for each in silences]
-    results = [_read(entry) for entry in entries]
-    if missing := [index for index, result in enumerate(results) if result is None]:
-        advance = progress(stage, len(missing))
-        tasks = (Task(partial(work, silences[index]), f"silence {silences[index].id}") for index in missing)
-        with local_pool(min(jobs or core_count(), len(missing))) as pool:
-            for index, result in zip(missing, pool.in_order(tasks), strict=True):
-                results[index] = _write(entries[index], result)
-                advance()
-    return results
+    jobs: int | None = None
+    progress: Progress = no_progress
 
+    def cached(
+        self,
+        stage: str,
+        depends_on: Sequence[object],
+        parts: Sequence[tuple[Sequence[Silence], Callable[[], Json]]],
+    ) -> list[Json]:
+        """The result of each part's work on its silences.
 
-def recording_hash(path: Path) -> str:
-    """SHA-256 of a recording. A long one is read again only if the file system says that it changed."""
-    stat = path.stat()
-    if stat.st_size <= _QUICK_TO_HASH_BYTES:
-        return sha256_of(path)
-    identity = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    entry = _entry(cache_dir() / "scores", identity)
-    return _read(entry) or _write(entry, sha256_of(path))
+        Each is stored as it arrives, so a command that is killed resumes, and two can run at once.
+        """
+        shared = [software(), source_hash("harness/evaluating"), *depends_on]
+        hash_of = cache(recording_hash)
 
+        def key(silences: Sequence[Silence]) -> str:
+            heard = [replace(each, audio=Path(hash_of(each.audio)), group="", tags=()) for each in silences]
+            return hashlib.sha256(repr([shared, heard]).encode()).hexdigest()
 
-def _labels(silence: Silence) -> list[object]:
-    """Those that shape the window. The id seeds its room tone."""
-    return [silence.id, silence.t, silence.label, silence.gap_s, silence.b_onset_s, silence.channel]
+        keys = [key(silences) for silences, _ in parts]
+        with open_cache() as stored:
+            results = [stored.get(each) for each in keys]
+            if missing := [index for index, result in enumerate(results) if result is None]:
+                advance = self.progress(stage, len(missing))
+                tasks = (Task(parts[index][1], f"silence {parts[index][0][0].id}") for index in missing)
+                with local_pool(min(self.jobs or core_count(), len(missing))) as pool:
+                    for index, result in zip(missing, pool.in_order(tasks), strict=True):
+                        results[index] = stored[keys[index]] = result
+                        advance()
+        return results
 
-
-def _entry(folder: Path, key: object) -> Path:
-    digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()
-    return folder / digest[:2] / f"{digest[2:]}.json"
-
-
-def _read(entry: Path) -> Any:
-    try:
-        return json.loads(entry.read_bytes())
-    except (OSError, ValueError):
-        return None
-
-
-def _write(entry: Path, result: Any) -> Any:
-    with writing_to_cache():
-        write_atomically(entry, json.dumps(result).encode())
-    return result
+    def each_silence(
+        self,
+        stage: str,
+        depends_on: Sequence[object],
+        work: Callable[[Silence], Json],
+        silences: Sequence[Silence],
+    ) -> list[Json]:
+        return self.cached(stage, depends_on, [([each], partial(work, each)) for each in silences])

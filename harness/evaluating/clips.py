@@ -1,29 +1,27 @@
 """Pipecat's clip benchmark: one verdict at the end of each clip, complete if the score is above 0.5."""
 
 import io
-import os
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import soundfile
 import soxr
 
 from analyzers.features import FFT_SIZE, HOP, SAMPLE_RATE, WINDOW_SAMPLES, Floats, LogMelStream, mel20
-from analyzers.hub import HubFile, NotFetched, hub_host
+from analyzers.hub import HubFile, ask_hub
 from analyzers.network import open_clip_model, shared_network
-from harness.base.checks import check_jobs, check_limit
 from harness.base.extras import require
 from harness.base.pool import Task, local_pool
 from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput
-from harness.evaluating.scores import ModelFiles
+from harness.evaluating.scores import Flags, ModelFiles
 from harness.options import EvalOptions
 from harness.sources.lookup import find_model
 
@@ -69,16 +67,7 @@ def _local_files(path: Path) -> list[Path]:
 
 def _hub_files(data_set: str) -> Iterator[Path]:
     """Each file is downloaded only when it is reached, so that a limit stops early."""
-    from huggingface_hub import HfApi
-
-    try:
-        # Asked once, where `list_repo_files` would retry for half a minute.
-        listed = HfApi(os.environ.get("HF_ENDPOINT")).dataset_info(data_set, timeout=10).siblings
-    except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
-        raise NotFetched(
-            f"can't list the data set {data_set!r} on {hub_host()} ({type(error).__name__}); "
-            "check its name and the connection, or give --clips a local file"
-        ) from error
+    listed = ask_hub(f"the data set {data_set}", lambda api: api.dataset_info(data_set, timeout=10)).siblings
     names = sorted(file.rfilename for file in listed or () if file.rfilename.endswith(".parquet"))
     return (HubFile(data_set, name, "dataset").get() for name in names)
 
@@ -148,12 +137,35 @@ class _Result:
     answers: Answers
 
 
-def run_clips(source: str, options: EvalOptions, progress: Progress = no_progress) -> dict[str, Any]:
+class Classified(TypedDict):
+    """Complete is the positive class. As Pipecat reports them, `fpr` and `fnr` are shares of all clips."""
+
+    n: int
+    accuracy: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    fpr: float | None
+    fnr: float | None
+
+
+class ClassifierFigures(Classified):
+    inference_ms: dict[str, float]
+    by_language: dict[str, Classified]
+    by_source: dict[str, Classified]
+
+
+class ClipBenchmark(TypedDict):
+    clips: str
+    model: str
+    n_clips: int
+    classifiers: dict[str, ClassifierFigures]
+
+
+def run_clips(source: str, options: EvalOptions, progress: Progress = no_progress) -> ClipBenchmark:
     """Score the clips on all cores, a few in memory at a time. Returns what `--json` prints."""
     if options.scenarios or options.analyzer:
         raise BadInput("--clips judges one score for each clip; leave out --scenarios and --analyzer")
-    check_limit(options.limit)
-    check_jobs(options.jobs)
     clips = find_clips(source, options.limit, progress)
     label, classify = _classifier(options)
     with local_pool(options.jobs) as pool:
@@ -221,32 +233,35 @@ def _judge(classify: Classifier, clip: Clip) -> _Result:
     return _Result(clip.is_complete, clip.language, clip.source, classify(clip_features(clip)))
 
 
-def _report(name: str, results: Sequence[_Result]) -> dict[str, Any]:
-    took_ms = [result.answers[name][1] * 1000 for result in results]
-    report = _figures(name, results) | {
-        "inference_ms": {"mean": float(np.mean(took_ms)), "p50": float(np.median(took_ms))}
+def _report(name: str, results: Sequence[_Result]) -> ClassifierFigures:
+    said, seconds = np.transpose([result.answers[name] for result in results])
+    said, truth = said > 0.5, np.array([result.is_complete for result in results])
+
+    def by(field: str) -> dict[str, Classified]:
+        values = np.array([getattr(result, field) for result in results])
+        return {
+            str(each): _figures(said[values == each], truth[values == each]) for each in np.unique(values)
+        }
+
+    return {
+        **_figures(said, truth),
+        "inference_ms": {"mean": float(seconds.mean() * 1000), "p50": float(np.median(seconds) * 1000)},
+        "by_language": by("language"),
+        "by_source": by("source"),
     }
-    for field in ("language", "source"):
-        slices = defaultdict(list)
-        for result in results:
-            slices[getattr(result, field)].append(result)
-        report[f"by_{field}"] = {value: _figures(name, slices[value]) for value in sorted(slices)}
-    return report
 
 
-def _figures(name: str, results: Sequence[_Result]) -> dict[str, Any]:
-    """Complete is the positive class. As Pipecat reports them, `fpr` and `fnr` are shares of all clips."""
-    said = np.array([result.answers[name][0] > 0.5 for result in results])
-    truth = np.array([result.is_complete for result in results])
-    hits = (said & truth).sum()
-    fractions = {
-        "accuracy": ((said == truth).sum(), len(results)),
-        "precision": (hits, said.sum()),
-        "recall": (hits, truth.sum()),
-        "f1": (2 * hits, said.sum() + truth.sum()),
-        "fpr": (said.sum() - hits, len(results)),
-        "fnr": (truth.sum() - hits, len(results)),
-    }
-    return {"n": len(results)} | {
-        figure: float(count / total) if total else None for figure, (count, total) in fractions.items()
+def _figures(said: Flags, truth: Flags) -> Classified:
+    def share(count: int, total: int) -> float | None:
+        return float(count / total) if total else None
+
+    hits, n = (said & truth).sum(), len(said)
+    return {
+        "n": n,
+        "accuracy": share((said == truth).sum(), n),
+        "precision": share(hits, said.sum()),
+        "recall": share(hits, truth.sum()),
+        "f1": share(2 * hits, said.sum() + truth.sum()),
+        "fpr": share(said.sum() - hits, n),
+        "fnr": share(truth.sum() - hits, n),
     }

@@ -4,37 +4,84 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
 from analyzers.models import Model, load_model
 from analyzers.rules import Rule
-from harness.base.checks import check_jobs, check_range
 from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import LIVE_POINTS, Flags, Numbers, Scores, auc, score_set, timer
 from harness.options import AnalyzerOptions, EvalOptions
 from harness.plan.analyzers import Streaming, Timer
 from harness.plan.names import find_analyzer
-from harness.scoring.metrics import time_figures
+from harness.scoring.metrics import Times, time_figures
 from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model
 
 SILENCE_ONLY = "timer:1.2"
+PAUSE_LENGTHS = {"<0.5": (0, 0.5), "0.5-1.5": (0.5, 1.5), ">=1.5": (1.5, math.inf)}
+# eot-bench's policy grid and budgets.
+_THRESHOLDS = np.arange(101) / 100
+_DELAYS_S, _TIMEOUTS_S, _TIMERS_S = np.arange(2, 11) / 10, np.arange(2, 8) / 2, np.arange(2, 36) / 10
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 5.0
+LATENCY_BUDGETS_S, CUTOFF_BUDGETS = (0.3, 0.6), (0.05, 0.1)
+
+ByName = dict[str, float | None]
 
 
-def run_eval(options: EvalOptions, progress: Progress = no_progress) -> dict[str, Any]:
+class RuleFigures(TypedDict):
+    recall: float | None
+    far: float | None
+    split_rate: float | None
+    generation_rate: float | None
+    talk_over_rate: float | None
+    far_by_pause: ByName
+    commit_s: Times
+    response_s: Times
+    counts: dict[str, list[int]]
+
+
+class OperatingPoints(TypedDict):
+    n_incomplete: int
+    model: dict[str, ByName]
+    frozen: dict[str, ByName]
+    silence: dict[str, ByName]
+
+
+class PrecisionChange(TypedDict):
+    n_windows: int
+    mean_score_change: float
+    max_score_change: float
+    flipped_at_half: int
+    silences_changed: dict[str, int]
+
+
+class Evaluation(TypedDict):
+    scenarios: str
+    synthetic: bool
+    model: str
+    llm_latency: float
+    n_complete: int
+    n_incomplete: int
+    n_queried: int
+    auc: dict[str, ByName]
+    rules: dict[str, RuleFigures]
+    eot_bench: OperatingPoints
+    precision_change: PrecisionChange | None
+
+
+def run_eval(options: EvalOptions, progress: Progress = no_progress) -> Evaluation:
     """Check everything, score what is not cached, and return what `--json` prints."""
-    check_range("--llm-latency", options.llm_latency, 0, 30)
-    check_jobs(options.jobs)
     model, rules = _model_and_rules(options)
     found = fetch_set(options.scenarios, options.limit, progress)
-    scores = score_set(model, found, jobs=options.jobs, progress=progress)
+    workers = Workers(options.jobs, progress)
+    scores = score_set(model, found, workers=workers)
     change = None
     if model.precision != model.card.precision:
-        usual = load_model(model.reference)
-        change = _change(scores, score_set(usual, found, jobs=options.jobs, progress=progress), rules)
+        change = _change(scores, score_set(load_model(model.reference), found, workers=workers), rules)
     return {
         "scenarios": found.name,
         "synthetic": found.synthetic,
@@ -82,7 +129,7 @@ def _every_table(model: Model) -> list[str]:
     return [*model.rule_names, *(f"{table.rpartition('_')[0]}+{table}" for table in model.card.eager)]
 
 
-def _change(scores: Scores, usual: Scores, rules: dict[str, Rule]) -> dict[str, Any]:
+def _change(scores: Scores, usual: Scores, rules: dict[str, Rule]) -> PrecisionChange:
     """What another precision does to the scores of the model's default encoder, and to decisions."""
     scored = ~np.isnan(usual.p_end)
     now, before = scores.p_end[scored], usual.p_end[scored]
@@ -100,10 +147,7 @@ def _change(scores: Scores, usual: Scores, rules: dict[str, Rule]) -> dict[str, 
     }
 
 
-PAUSE_LENGTHS = {"<0.5": (0, 0.5), "0.5-1.5": (0.5, 1.5), ">=1.5": (1.5, math.inf)}
-
-
-def rule_figures(scores: Scores, rule: Rule, llm_latency: float) -> dict[str, Any]:
+def rule_figures(scores: Scores, rule: Rule, llm_latency: float) -> RuleFigures:
     """Rates over all turn ends, or over the pauses that last past the first point; times over turn ends.
 
     `recall` and `far` count the model's commits alone; for a timer, which has no points, its expiry.
@@ -128,7 +172,7 @@ def rule_figures(scores: Scores, rule: Rule, llm_latency: float) -> dict[str, An
         for name, (low, high) in PAUSE_LENGTHS.items()
     }
     return {
-        **{name: _mean(flags) for name, flags in rates.items()},
+        **cast(RuleFigures, {name: _mean(flags) for name, flags in rates.items()}),
         "far_by_pause": {name: _mean(flags) for name, flags in by_length.items()},
         "commit_s": time_figures(decided.commit_s[ends].tolist()),
         "response_s": time_figures(response_s[ends].tolist()),
@@ -140,33 +184,20 @@ def _mean(flags: Flags) -> float | None:
     return float(flags.mean()) if len(flags) else None
 
 
-# The four operating points of LiveKit's eot-bench, by its own policy grid.
-#
-# A policy decides at min(max(delay, first score above the threshold), timeout). As there, the best policy is
-# picked on the very silences that it is reported on, so these figures are optimistic.
+def operating_points(scores: Scores) -> OperatingPoints:
+    """eot-bench's four, for the model at every live point, the classifier asked once, and silence alone.
 
-
-_THRESHOLDS = np.arange(101) / 100
-_DELAYS_S = np.arange(2, 11) / 10
-_TIMEOUTS_S = np.arange(2, 8) / 2
-_TIMERS_S = np.arange(2, 36) / 10
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 5.0
-LATENCY_BUDGETS_S = (0.3, 0.6)
-CUTOFF_BUDGETS = (0.05, 0.1)
-
-
-def operating_points(scores: Scores) -> dict[str, Any]:
-    """For the model at every live point, the frozen classifier asked once, and silence alone."""
+    A policy decides at min(max(delay, first score above the threshold), timeout). As there, the best is
+    picked on the very silences that it is reported on, so these figures are optimistic.
+    """
     in_range = (scores.lasts_s >= _SHORTEST_PAUSE_S) & (scores.lasts_s <= _LONGEST_PAUSE_S)
     scores = scores.rows(scores.is_end | in_range).at(LIVE_POINTS)
     timers = np.broadcast_to(_TIMERS_S[:, None], (len(_TIMERS_S), len(scores.is_end)))
-    policies = {
-        "model": _policies(scores.p_end),
-        "frozen": _policies(scores.p_base[:, :1]),
-        "silence": [timers],
-    }
-    return {"n_incomplete": int((~scores.is_end).sum())} | {
-        name: _best(decisions, scores) for name, decisions in policies.items()
+    return {
+        "n_incomplete": int((~scores.is_end).sum()),
+        "model": _best(_policies(scores.p_end), scores),
+        "frozen": _best(_policies(scores.p_base[:, :1]), scores),
+        "silence": _best([timers], scores),
     }
 
 
@@ -177,7 +208,7 @@ def _policies(p: Numbers) -> Iterator[Numbers]:
     return (fired_s.clip(delay, timeout) for delay, timeout in product(_DELAYS_S, _TIMEOUTS_S))
 
 
-def _best(policies: Iterable[Numbers], scores: Scores) -> dict[str, Any]:
+def _best(policies: Iterable[Numbers], scores: Scores) -> dict[str, ByName]:
     """None where no policy is within the budget, or a label is missing."""
     ends, pauses = scores.is_end, ~scores.is_end
     latency_s = cutoffs = np.empty(0)

@@ -14,8 +14,8 @@ from analyzers.models import Model
 from analyzers.network import shared_network
 from analyzers.rules import Rule
 from analyzers.stream import SILENCE_GRID, pcm_to_floats
-from harness.base.progress import Progress, no_progress
-from harness.evaluating.cache import for_each_silence
+from harness.evaluating.cache import Workers
+from harness.scoring.replies import heard_at
 from scenarios.sets import ScenarioSet
 from scenarios.silence import Silence
 from scenarios.window import Window, read_window
@@ -111,28 +111,21 @@ class Decisions:
         return np.minimum(self.eager_s, self.commit_s)
 
     def response_s(self, llm_latency: float) -> Numbers:
-        """When the reply is heard: once it is ready, and never before the commit."""
-        return np.maximum(self.commit_s, self.generation_s + llm_latency).round(6)
+        return heard_at(self.generation_s, self.commit_s, llm_latency)
 
 
 def score_set(
     model: Model,
     found: ScenarioSet,
     points: Sequence[float] = SILENCE_GRID,
+    workers: Workers = Workers(),
     *,
-    jobs: int | None = None,
-    progress: Progress = no_progress,
+    tell_length: bool = True,
 ) -> Scores:
-    """Score each silence at every point that it outlasts, on all cores, unless that is cached."""
-    silences = found.silences
-    readings = for_each_silence(
-        partial(_score_silence, model.paths, points),
-        ["labelled", model.fingerprint, points],
-        silences,
-        stage=f"Scoring {found.name} with {model.label}",
-        jobs=jobs,
-        progress=progress,
-    )
+    """Score each silence at every point that it outlasts. Without `tell_length`, the heads are told 0 s."""
+    silences, work = found.silences, partial(_score_silence, model.paths, points, tell_length)
+    stage = f"Scoring {found.name} with {model.label}"
+    readings = workers.each_silence(stage, [model.fingerprint, points, tell_length], work, silences)
     return Scores.of(points, readings, [each.is_turn_end for each in silences], [*map(length_of, silences)])
 
 
@@ -151,18 +144,19 @@ def read_moments(files: ModelFiles, window: Window, moments: Iterable[Moment]) -
     return [(reading.p_end, reading.p_base) for reading in readings]
 
 
-def _score_silence(files: ModelFiles, points: Sequence[float], silence: Silence) -> Readings:
+def _score_silence(
+    files: ModelFiles, points: Sequence[float], tell_length: bool, silence: Silence
+) -> Readings:
     window = read_window(silence)
-    return read_moments(
-        files, window, [moment_in_silence(window, tau) for tau in points if tau < length_of(silence)]
-    )
+    moments = [moment_in_silence(window, tau) for tau in points if tau < length_of(silence)]
+    return read_moments(files, window, [(end, tau * tell_length, False) for end, tau, _ in moments])
 
 
-def auc(scores: NDArray[np.floating], is_end: NDArray[np.bool_]) -> float | None:
+def auc(scores: NDArray[np.floating], is_end: Flags) -> float | None:
     """How often a turn end outscores a pause, ties counting half. NaNs are left out; None without both."""
-    scored = ~np.isnan(scores)
-    ends, pauses = scores[scored & is_end], np.sort(scores[scored & ~is_end])
+    from scipy.stats import mannwhitneyu  # here, since workers would wait half a second for it
+
+    ends, pauses = (scores[rows & ~np.isnan(scores)] for rows in (is_end, ~is_end))
     if not len(ends) or not len(pauses):
         return None
-    outscored = np.searchsorted(pauses, ends, "left") + np.searchsorted(pauses, ends, "right")
-    return float(outscored.mean() / 2 / len(pauses))
+    return float(mannwhitneyu(ends, pauses, method="asymptotic").statistic / len(ends) / len(pauses))

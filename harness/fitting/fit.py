@@ -8,27 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from analyzers.errors import AnalyzerError
 from analyzers.models import BUILT_IN, Model
-from analyzers.rules import MAX_BACKSTOP_S, PUBLISHED_POINTS, Rule, RuleFile, read_stored
-from harness.base.checks import check_jobs, check_range
-from harness.base.outputs import check_writable, replace_keeping_earlier
+from analyzers.rules import PUBLISHED_POINTS, Rule, RuleFile, read_stored
+from harness.base.outputs import check_output, write_output
 from harness.base.progress import Progress, no_progress
 from harness.comparing.differences import outcome_differences
 from harness.comparing.verdict import standing
 from harness.errors import BadInput
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import LIVE_POINTS, Flags, Scores, score_set
 from harness.fitting import search as wide
 from harness.fitting import search_published as published
 from harness.fitting.folds import folds_by_group, require_apart, require_both_labels
 from harness.fitting.predict import Heard, hear_set
 from harness.options import FitOptions, parse_share
-from harness.scoring.metrics import RATES, measure
+from harness.scoring.metrics import measure
 from harness.scoring.outcomes import Outcome
 from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model
 
-_FIGURES = (*(name for name in RATES if name != "effective_split_rate"), "commit_s", "response_s")
+_FIGURES = ("split_rate", "talk_over_rate", "generation_rate", "model_commit_rate", "commit_s", "response_s")
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
     """Check everything, fit, judge on held-out conversations and save. Returns what `--json` prints."""
     max_split, max_generations = _checked_budgets(options)
     out = options.out.expanduser()
-    check_destination(out)
+    check_output(out, "a rule file", suffix=".json", recognise=lambda path: read_stored(RuleFile, path, ""))
     model, found = find_model(options), fetch_set(options.scenarios, options.limit, progress)
     require_both_labels(found)
     second = fetch_set(options.held_out, options.limit, progress) if options.held_out else None
@@ -77,9 +76,9 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
         require_apart(found, second)
     folds = [] if second else folds_by_group(found)
 
-    working: dict[str, Any] = {"jobs": options.jobs, "progress": progress}
-    heard = hear_set(model, found, options.llm_latency, **working)
-    labelled = score_set(model, found, PUBLISHED_POINTS, **working) if options.method == "published" else None
+    workers = Workers(options.jobs, progress)
+    heard = hear_set(model, found, options.llm_latency, workers)
+    labelled = score_set(model, found, PUBLISHED_POINTS, workers) if options.method == "published" else None
     searches = Searches(heard, labelled, max_split, max_generations, options.max_backstop)
     everything = np.ones(len(found.silences), bool)
     _require_heard_turn_ends(heard, [everything, *(~fold for fold in folds)], found.name)
@@ -93,7 +92,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
             "which is over the budget whatever the model says; raise --max-split or --max-backstop"
         )
     if second:
-        judged = hear_set(model, second, options.llm_latency, **working)
+        judged = hear_set(model, second, options.llm_latency, workers)
         outcomes = {"stock": judged.stock} | {name: judged.predict(rule) for name, rule in rules.items()}
     else:
         outcomes = {"stock": [stock for fold in folds for stock in heard.rows(fold).stock]}
@@ -135,9 +134,6 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
 
 
 def _checked_budgets(options: FitOptions) -> tuple[float, float | None]:
-    check_range("--max-backstop", options.max_backstop, LIVE_POINTS[0], MAX_BACKSTOP_S)
-    check_range("--llm-latency", options.llm_latency, 0, 30)
-    check_jobs(options.jobs)
     max_split = parse_share("--max-split", options.max_split)
     if options.max_generations is None:
         return max_split, None
@@ -160,7 +156,7 @@ def _cross_validated(search: Callable[[Flags], Rule], heard: Heard, folds: Seque
 
 
 def _figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    measured = measure(outcomes)
+    measured: dict[str, Any] = dict(measure(outcomes))
     return {name: measured[name] for name in ("n_complete", "n_incomplete", *_FIGURES)} | {
         part: {name: value for name, value in measured[part].items() if name in _FIGURES}
         for part in ("counts", "intervals")
@@ -177,17 +173,6 @@ def compare(
     return {"commit_s": latency, "split_rate": splits, "verdict": verdict}
 
 
-def check_destination(path: Path) -> None:
-    if path.suffix != ".json":
-        raise BadInput(f"--out {path} must name a .json file, which is how --analyzer knows a rule file")
-    if os.path.lexists(path):
-        try:
-            read_stored(RuleFile, path, "rule file")
-        except AnalyzerError:
-            raise BadInput(f"{path} exists and is not a rule file; give another --out") from None
-    check_writable(path)
-
-
 def save_rule(path: Path, rule: Rule, model: Model, fitted: dict[str, Any]) -> Path | None:
     """Write the rule file. If a different one was there, returns where it is now."""
     saved = RuleFile(
@@ -197,7 +182,7 @@ def save_rule(path: Path, rule: Rule, model: Model, fitted: dict[str, Any]) -> P
         model_fingerprint=model.fingerprint,
         fitted=fitted,
     )
-    return replace_keeping_earlier(path, f"{saved.model_dump_json(indent=2)}\n".encode())
+    return write_output(path, f"{saved.model_dump_json(indent=2)}\n".encode(), keep_earlier=True)
 
 
 def _relative(folder: Path, rule_file: Path) -> str:

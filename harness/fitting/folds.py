@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
+from harness.base.cache import recording_hash
 from harness.errors import BadInput
-from harness.evaluating.cache import recording_hash
 from harness.evaluating.scores import Flags
 from scenarios.ami.samples import parse_ami_set
 from scenarios.sets import ScenarioSet

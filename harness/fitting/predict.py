@@ -14,8 +14,7 @@ import numpy as np
 from analyzers.models import Model
 from analyzers.rules import Rule
 from harness.base.events import Event, labelled
-from harness.base.progress import Progress, no_progress
-from harness.evaluating.cache import for_each_silence
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import (
     LIVE_POINTS,
     Flags,
@@ -93,24 +92,14 @@ class Heard:
         return [time if kept else None for time, kept in zip(shifted, happens, strict=True)]
 
 
-def hear_set(
-    model: Model,
-    found: ScenarioSet,
-    llm_latency: float,
-    *,
-    jobs: int | None = None,
-    progress: Progress = no_progress,
-) -> Heard:
+def hear_set(model: Model, found: ScenarioSet, llm_latency: float, workers: Workers = Workers()) -> Heard:
     """Replay and score each silence on all cores, unless that is cached."""
     silences = found.silences
-    results = for_each_silence(
+    stage, work = (
+        f"Scoring {found.name} with {model.label}, behind the VAD",
         partial(_hear_silence, model.paths),
-        ["heard", model.fingerprint, STOCK.describe()],
-        silences,
-        stage=f"Scoring {found.name} with {model.label}, behind the VAD",
-        jobs=jobs,
-        progress=progress,
     )
+    results = workers.each_silence(stage, [model.fingerprint, STOCK.describe()], work, silences)
     logs, readings = zip(*results, strict=True)
     lag_s, lasts_s = zip(*map(vad_silence, logs, silences), strict=True)
     stock = tuple(

@@ -5,10 +5,10 @@
 
 import sys
 
-from analyzers.files import write_atomically
 from analyzers.models import CARD_NAME, Model, ModelCard, load_model
 from analyzers.rules import PUBLISHED_POINTS
-from harness.base.progress import Progress, no_progress
+from harness.base.outputs import write_output
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import score_set
 from harness.fitting.folds import require_both_labels
 from harness.fitting.search_published import fit_commit, fit_eager
@@ -19,12 +19,10 @@ EAGER_BUDGETS = {"gen20": 0.2, "gen30": 0.3, "gen40": 0.4, "gen50": 0.5}
 RULES_WITH_EAGER = ("far10", "far15")
 
 
-def fit_tables(
-    model: Model, dev: ScenarioSet, *, jobs: int | None = None, progress: Progress = no_progress
-) -> ModelCard:
+def fit_tables(model: Model, dev: ScenarioSet, workers: Workers = Workers()) -> ModelCard:
     """The model's card with every table fitted on `dev` by the published search."""
     require_both_labels(dev)
-    scores = score_set(model, dev, PUBLISHED_POINTS, jobs=jobs, progress=progress).queried()
+    scores = score_set(model, dev, PUBLISHED_POINTS, workers).queried()
     rules = {name: fit_commit(scores, budget) for name, budget in COMMIT_BUDGETS.items()}
     eager = {
         f"{name}_{table}": fit_eager(scores, rules[name], budget).eager_or_never
@@ -47,4 +45,4 @@ def fit_tables(
 if __name__ == "__main__":
     refitted = load_model(sys.argv[1])
     card = fit_tables(refitted, load_bundled_set("bundled-dev"))
-    write_atomically(refitted.folder / CARD_NAME, f"{card.model_dump_json(exclude_none=True)}\n".encode())
+    write_output(refitted.folder / CARD_NAME, f"{card.model_dump_json(exclude_none=True)}\n".encode())

@@ -1,23 +1,13 @@
 """What `eval` prints."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal
 
-from harness.evaluating.evaluate import CUTOFF_BUDGETS, LATENCY_BUDGETS_S, PAUSE_LENGTHS
-from harness.reports.tables import (
-    Document,
-    Line,
-    Table,
-    counted,
-    label_counts,
-    set_name,
-    share,
-    shown,
-)
+from harness.evaluating.clips import Classified, ClassifierFigures, ClipBenchmark
+from harness.evaluating.evaluate import CUTOFF_BUDGETS, LATENCY_BUDGETS_S, PAUSE_LENGTHS, Evaluation
+from harness.reports.tables import Document, Line, Table, counted, label_counts, set_name, share, shown
 
-Evaluation = dict[str, Any]
-
-_POLICIES = {
+_POLICIES: dict[Literal["model", "frozen", "silence"], str] = {
     "model": "model, asked at each point",
     "frozen": "frozen, asked once",
     "silence": "silence alone",
@@ -131,7 +121,7 @@ _TITLES = {"frozen": "Frozen classifier", "model": "Model"}
 _HEADINGS = ["", "Clips", "Accuracy", "Precision", "Recall", "F1", "FPR", "FNR"]
 
 
-def clips_report(found: dict[str, Any]) -> Document:
+def clips_report(found: ClipBenchmark) -> Document:
     return [
         f"Clips: {found['clips']}, {found['n_clips']} of them",
         f"Model: {found['model']}",
@@ -140,15 +130,15 @@ def clips_report(found: dict[str, Any]) -> Document:
     ]
 
 
-def _classifier(title: str, report: dict[str, Any]) -> Table:
+def _classifier(title: str, report: ClassifierFigures) -> Table:
     rows = [_row("all", report)]
-    for field in ("language", "source"):
-        rows += [[f"by {field}"], *(_row(f" {name}", each) for name, each in report[f"by_{field}"].items())]
+    for field, slices in (("language", report["by_language"]), ("source", report["by_source"])):
+        rows += [[f"by {field}"], *(_row(f" {name}", each) for name, each in slices.items())]
     took = "Inference: {mean:.1f} ms a clip on one thread; median {p50:.1f}.".format(**report["inference_ms"])
     return Table(title, _HEADINGS, rows, [took])
 
 
-def _row(name: str, figures: dict[str, Any]) -> list[str]:
+def _row(name: str, figures: Classified) -> list[str]:
     return [
         name,
         str(figures["n"]),

@@ -6,15 +6,8 @@ from typing import Any
 from analyzers.rules import Rule
 from harness.comparing.differences import JITTER_S
 from harness.reports.runs import rate_cell
-from harness.reports.tables import (
-    Document,
-    Table,
-    label_counts,
-    set_name,
-    share,
-    shown,
-)
-from harness.training.calibration import LEAST_SLOPE
+from harness.reports.tables import Document, Line, Table, label_counts, set_name, share, shown
+from harness.training.export import LEAST_SLOPE, Exported
 
 Fit = dict[str, Any]
 
@@ -36,7 +29,7 @@ def fit_report(fit: Fit) -> Document:
         f"Budget: splits in {fit['max_split'] * 100:g}% of pauses"
         + ("" if generations is None else f", LLM calls in {generations * 100:g}%"),
     ]
-    return [*lines, _rule(fit), _held_out(fit), "", *findings(fit)]
+    return [*lines, _rule(fit), _held_out(fit), "", *findings(fit), "", "In a Pipecat bot:", "", Line(pipecat_lines(fit), "code")]
 
 
 def pipecat_lines(fit: Fit) -> str:
@@ -152,12 +145,11 @@ def train_report(trained: dict[str, Any]) -> Document:
     ]
 
 
-def export_report(exported: dict[str, Any]) -> Document:
+def export_report(exported: Exported) -> Document:
     rows = [[name.title(), shown(exported[name], "{:.4f}")] for name in ("slope", "intercept")]
     if fitted := exported["calibration"]:
-        rows += [
-            [f"Brier score {when}", shown(fitted[f"brier_{when}"], "{:.3f}")] for when in ("before", "after")
-        ]
+        rows += [["Brier score before", f"{fitted['brier_before']:.3f}"]]
+        rows += [["Brier score after", f"{fitted['brier_after']:.3f}"]]
         notes = [
             f"Fitted and scored on {set_name(fitted['scenarios'], fitted['synthetic'])}: "
             f"{fitted['n_complete']} windows of turn ends and {fitted['n_incomplete']} of pauses."

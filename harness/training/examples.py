@@ -14,8 +14,8 @@ from analyzers.encoders import Encoder
 from analyzers.features import MELS, mel20
 from analyzers.graphs import POOLED_SIZE
 from analyzers.network import shared_network
-from harness.base.progress import Progress
-from harness.evaluating.cache import for_each_silence
+from harness.base.software import source_hash
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import Moment, length_of, moment_in_silence, snapshots
 from harness.training.augment import augment, loud_frames
 from scenarios.audio import to_samples
@@ -83,23 +83,22 @@ def encode_set(
     encoder: Encoder,
     found: ScenarioSet,
     copies: Sequence[int],
-    points: Sequence[float] | None = None,
-    *,
-    jobs: int | None,
-    progress: Progress,
+    points: Sequence[float] | None,
+    workers: Workers,
 ) -> Examples:
     """Examples from each numbered, augmented copy of the set: the training windows, or those at `points`."""
     silences = cut_alike(found.silences)
     encoded = bytearray()
     for copy in copies:
-        for text in for_each_silence(
-            partial(_encode_silence, encoder.build(), copy, points),
-            ["examples", encoder.identity(), copy, points],
-            silences,
-            stage=f"Encoding {found.name}" + (f", augmented copy {copy}" if copy else ""),
-            jobs=jobs,
-            progress=progress,
-        ):
+        stage = f"Encoding {found.name}" + (f", augmented copy {copy}" if copy else "")
+        depends_on = [
+            source_hash("harness/training/examples.py", "harness/training/augment.py"),
+            encoder.identity(),
+            copy,
+            points,
+        ]
+        work = partial(_encode_silence, encoder.build(), copy, points)
+        for text in workers.each_silence(stage, depends_on, work, silences):
             encoded += base64.b64decode(text)
     return np.frombuffer(encoded, EXAMPLE)
 

@@ -1,41 +1,96 @@
 """`replay export`, from options to one checked ONNX file."""
 
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import compose, helper, numpy_helper, version_converter
+from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from analyzers.features import COLUMNS, MELS, RECENT_COLUMNS
 from analyzers.graphs import unsign_weights
 from analyzers.models import Model
 from analyzers.network import shared_network
-from harness.base.checks import check_jobs
-from harness.base.outputs import check_new, drafted
+from harness.base.outputs import check_output, drafted
 from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput, RunFailed
-from harness.evaluating.scores import snapshots
+from harness.evaluating.cache import Workers
+from harness.evaluating.scores import Flags, Numbers, score_set, snapshots
 from harness.fitting.folds import require_both_labels
 from harness.options import DEFAULT_SET, DataOptions, ExportOptions
 from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model
-from harness.training.calibration import CLIP, PUBLISHED, Platt, clip_end_scores, fit_platt
 from scenarios.silence import Silence
 from scenarios.window import read_window
 
 _TOLERANCE = 1e-3
+_FEATURES, _OUTPUT = "input_features", "probability"
+_MEL_STEPS = 20
+CLIP = 1e-6
+CALIBRATED_AT = (0.0, 0.2)
+# A falling line would turn the scores upside down.
+LEAST_SLOPE = 0.01
 
 
-def run_export(options: ExportOptions, progress: Progress = no_progress) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Platt:
+    """A straight line from the heads' log-odds to the observed ones."""
+
+    slope: float
+    intercept: float
+
+    def __call__(self, p: Numbers) -> Numbers:
+        return expit(self.slope * _log_odds(p) + self.intercept)
+
+
+PUBLISHED = Platt(0.8251, -1.2576)
+
+
+def fit_platt(p: Numbers, is_end: Flags) -> Platt:
+    """Platt's targets stop just short of 0 and 1, which keeps the line finite on a set with no errors."""
+    x, ends, pauses = _log_odds(p), is_end.sum(), (~is_end).sum()
+    targets = np.where(is_end, (ends + 1) / (ends + 2), 1 / (pauses + 2))
+
+    def loss_and_gradient(line: Numbers) -> tuple[float, Numbers]:
+        z = line[0] * x + line[1]
+        errors = expit(z) - targets
+        return (np.logaddexp(0, z) - targets * z).mean(), np.array([(errors * x).mean(), errors.mean()])
+
+    best = minimize(
+        loss_and_gradient, [1, 0], jac=True, bounds=[(LEAST_SLOPE, None), (None, None)], tol=1e-12
+    )
+    return Platt(*best.x.round(4).tolist())
+
+
+def _log_odds(p: Numbers) -> Numbers:
+    return logit(np.clip(p, CLIP, 1 - CLIP))
+
+
+class Calibration(TypedDict):
+    scenarios: str
+    synthetic: bool
+    n_complete: int
+    n_incomplete: int
+    brier_before: float
+    brier_after: float
+
+
+class Exported(TypedDict):
+    file: str
+    model: str
+    slope: float
+    intercept: float
+    calibration: Calibration | None
+
+
+def run_export(options: ExportOptions, progress: Progress = no_progress) -> Exported:
     """Check everything, calibrate, and save the graph if it works. Returns what `--json` prints."""
-    check_jobs(options.jobs)
     out = options.out.expanduser()
-    if out.suffix != ".onnx":
-        raise BadInput(f"--out {out} must name a .onnx file, which is how --analyzer knows a model file")
-    check_new(out)
+    check_output(out, "a model file", suffix=".onnx")
     model = find_model(DataOptions(model=options.model, precision=options.precision))
     found = fetch_set(options.scenarios or DEFAULT_SET, options.limit, progress)
     require_both_labels(found)
@@ -43,11 +98,13 @@ def run_export(options: ExportOptions, progress: Progress = no_progress) -> dict
     if heads is None:
         raise BadInput(f"model {model.name} has no heads to export; give --model bundled or a trained folder")
 
-    calibration = None
+    calibration: Calibration | None = None
     if model.card.heads == "published" and not options.scenarios:
         platt = PUBLISHED
     else:
-        p, is_end = clip_end_scores(model, found, jobs=options.jobs, progress=progress)
+        scores = score_set(model, found, CALIBRATED_AT, Workers(options.jobs, progress), tell_length=False)
+        rows, columns = np.nonzero(~np.isnan(scores.p_end))
+        p, is_end = scores.p_end[rows, columns], scores.is_end[rows]
         platt = fit_platt(p, is_end)
         calibration = {
             "scenarios": found.name,
@@ -60,7 +117,13 @@ def run_export(options: ExportOptions, progress: Progress = no_progress) -> dict
     with drafted(out) as draft:
         onnx.save(clip_end_graph(unsign_weights(onnx.load(encoder)), onnx.load(heads), platt), draft)
         _check(draft, model, platt, found.silences[0])
-    return {"file": str(out), "model": model.label, **asdict(platt), "calibration": calibration}
+    return {
+        "file": str(out),
+        "model": model.label,
+        "slope": platt.slope,
+        "intercept": platt.intercept,
+        "calibration": calibration,
+    }
 
 
 def _check(path: Path, model: Model, platt: Platt, silence: Silence) -> None:
@@ -72,10 +135,6 @@ def _check(path: Path, model: Model, platt: Platt, silence: Silence) -> None:
     found = session.run(None, {"input_features": snapshot.log_mel()[None]})[0].item()
     if not abs(found - expected) <= _TOLERANCE:
         raise RunFailed(f"the exported graph scores {found:.4f} for {expected:.4f}, so it was not saved")
-
-
-_FEATURES, _OUTPUT = "input_features", "probability"
-_MEL_STEPS = 20
 
 
 def clip_end_graph(encoder: onnx.ModelProto, heads: onnx.ModelProto, platt: Platt) -> onnx.ModelProto:

@@ -7,13 +7,14 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from analyzers.files import sha256_of
 from analyzers.models import CARD_NAME, Model, ModelCard, load_model
 from harness.base.cache import recording_hash
-from harness.base.checks import check_jobs, check_range
 from harness.base.extras import require
-from harness.base.outputs import check_new, drafted
+from harness.base.outputs import check_output, drafted
 from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import LIVE_POINTS, Flags, length_of
 from harness.fitting.folds import folds_by_group, require_apart, require_both_labels
 from harness.fitting.tables import fit_tables
@@ -29,21 +30,19 @@ _HEADS_NAME, _ENCODER_NAME = "heads.onnx", "encoder.onnx"
 
 def run_train(options: TrainOptions, progress: Progress = no_progress) -> dict[str, Any]:
     """Check everything, encode, train, fit the tables and save. Returns what `--json` prints."""
-    _check_numbers(options)
     shares = parse_shares(options)
     out = options.out.expanduser()
-    check_new(out)
+    check_output(out)
     require("torch", "train")
     base = find_model(DataOptions(model=options.model, precision=options.precision))
     sets, dev = find_splits(options)
 
-    from harness.training.heads import save_heads
-    from harness.training.loop import mean_auc, train_heads
+    from harness.training.heads import mean_auc, save_heads, train_heads
 
-    working: dict[str, Any] = {"jobs": options.jobs, "progress": progress}
+    workers = Workers(options.jobs, progress)
     copies = range(1, options.augment + 1)
-    examples = [encode_set(base.encoder, found, copies or [AS_RECORDED], **working) for found in sets]
-    dev_examples = encode_set(base.encoder, dev, [AS_RECORDED, *copies], CHOSEN_AT, **working)
+    examples = [encode_set(base.encoder, found, copies or [AS_RECORDED], None, workers) for found in sets]
+    dev_examples = encode_set(base.encoder, dev, [AS_RECORDED, *copies], CHOSEN_AT, workers)
     shares = shares or [len(each) / sum(map(len, examples)) for each in examples]
     trained = train_heads(examples, shares, dev_examples, base.encoder.build(), options, progress)
 
@@ -63,18 +62,19 @@ def run_train(options: TrainOptions, progress: Progress = no_progress) -> dict[s
             "onnx_difference": float(f"{difference:.2g}"),
         }
         encoder = _encoder_in(folder, base)
-        _save(ModelCard(encoder=encoder, precision=base.precision, heads=_HEADS_NAME, about=about), folder)
-        card = fit_tables(load_model(folder.absolute()), dev, **working)
+        _save(
+            ModelCard(
+                encoder=encoder,
+                encoder_sha256=sha256_of(base.encoder.source),
+                precision=base.precision,
+                heads=_HEADS_NAME,
+                about=about,
+            ),
+            folder,
+        )
+        card = fit_tables(load_model(folder.absolute()), dev, workers)
         _save(card, folder)
     return {"folder": str(out), **card.model_dump()}
-
-
-def _check_numbers(options: TrainOptions) -> None:
-    check_range("--augment", options.augment, 0, 100)
-    check_range("--distil", options.distil, 0, 100)
-    check_range("--epochs", options.epochs, 1, 1000)
-    check_range("--seed", options.seed, 0, 2**31)
-    check_jobs(options.jobs)
 
 
 def _encoder_in(folder: Path, base: Model) -> str:

@@ -9,6 +9,7 @@ from analyzers import StreamingEOTParams
 from analyzers.models import load_model
 from analyzers.rules import NEVER, Rule
 from harness.errors import BadInput
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import LIVE_POINTS, timer
 from harness.fitting.fit import compare, save_rule
 from harness.fitting.folds import folds_by_group
@@ -37,7 +38,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def heard(folder):
-    return hear_set(load_model(folder / "model"), load_manifest_set(folder / "set.csv"), 0.8, jobs=1)
+    return hear_set(load_model(folder / "model"), load_manifest_set(folder / "set.csv"), 0.8, Workers(1))
 
 
 @pytest.fixture

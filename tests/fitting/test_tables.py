@@ -3,6 +3,7 @@ import pytest
 from analyzers.models import load_model
 from analyzers.rules import PUBLISHED_POINTS
 from harness.errors import BadInput
+from harness.evaluating.cache import Workers
 from harness.evaluating.evaluate import rule_figures
 from harness.evaluating.scores import score_set
 from harness.fitting.tables import COMMIT_BUDGETS, EAGER_BUDGETS, RULES_WITH_EAGER, fit_tables
@@ -12,7 +13,7 @@ from tests.standins import model_folder
 
 def test_fitted_tables_replace_the_cards_own_and_keep_the_rest(tmp_path):
     model = load_model(model_folder(tmp_path, {0.2: 0.1, 0.5: 0.9}, about={"trained": "elsewhere"}))
-    card = fit_tables(model, load_bundled_set("bundled-dev").limited(8), jobs=1)
+    card = fit_tables(model, load_bundled_set("bundled-dev").limited(8), Workers(1))
     assert (list(card.commit), list(card.eager)) == (list(model.card.commit), list(model.card.eager))
     # Every silence scores the same, so only a threshold above that spares the pauses.
     assert card.commit["far5"][:2] == (0.12, 0.9)

@@ -10,7 +10,8 @@ from analyzers.errors import AnalyzerError
 from analyzers.models import load_model
 from analyzers.network import shared_network
 from analyzers.stream import ScoreStream, pcm_to_floats
-from harness.evaluating.cache import recording_hash
+from harness.base.cache import recording_hash
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import LIVE_POINTS, auc, score_set, snapshots
 from scenarios.sets import load_bundled_set, load_manifest_set
 from scenarios.window import Window, read_window
@@ -34,7 +35,7 @@ def tones(tmp_path):
 def scored(model, found):
     """The scores, and how many silences were not in the cache."""
     computed = []
-    scores = score_set(model, found, progress=lambda stage, steps: lambda: computed.append(stage))
+    scores = score_set(model, found, workers=Workers(1, lambda stage, steps: lambda: computed.append(stage)))
     return scores.p_end, len(computed)
 
 
@@ -77,12 +78,13 @@ def test_changed_audio_labels_or_heads_are_scored_again(model, tones, tmp_path):
     assert scored(load_model(model_folder(tmp_path / "model", 0.3)), tones)[1] == 3
 
 
-def test_a_damaged_cache_entry_is_computed_again(model, tones, empty_cache):
-    first, _ = scored(model, tones)
-    next(empty_cache.glob("scores/*/*.json")).write_bytes(b"[[0.1, \xff")
-    second, computed = scored(model, tones)
-    assert computed == 1
-    np.testing.assert_array_equal(first, second)
+def test_work_that_is_interrupted_resumes_where_it_was(model, tones):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        score_set(model, tones, workers=Workers(1, lambda stage, steps: interrupt))
+    assert scored(model, tones)[1] == 2
 
 
 def test_two_runs_at_once_agree_and_leave_a_whole_cache(model, tones):

@@ -9,6 +9,7 @@ from analyzers.features import mel20
 from analyzers.models import load_model
 from analyzers.network import shared_network
 from harness.base.progress import no_progress
+from harness.evaluating.cache import Workers
 from harness.evaluating.scores import moment_in_silence, snapshots
 from harness.training.augment import augment, loud_frames
 from harness.training.examples import AS_RECORDED, cut_alike, draw_targets, encode_set
@@ -98,7 +99,7 @@ def test_examples_are_the_live_features_and_never_tell_the_label(tmp_path):
     model = load_model(model_folder(tmp_path))
     end = next(each for each in DEV.silences if each.is_turn_end)
     both = ScenarioSet("twins", (end, replace(end, label="incomplete", gap_s=9.0)))
-    examples = encode_set(model.encoder, both, [AS_RECORDED, 1], (0.2, 1.2), jobs=1, progress=no_progress)
+    examples = encode_set(model.encoder, both, [AS_RECORDED, 1], (0.2, 1.2), Workers(1))
 
     by_copy_and_label = examples.reshape(2, 2, 2)
     assert by_copy_and_label["targets"][0, :, 0, 0].tolist() == [1, 0]

@@ -14,8 +14,7 @@ from analyzers.features import mel20
 from analyzers.models import load_model
 from analyzers.network import shared_network
 from harness.evaluating.scores import snapshots
-from harness.training.calibration import LEAST_SLOPE, PUBLISHED, Platt, fit_platt
-from harness.training.export import clip_end_graph
+from harness.training.export import LEAST_SLOPE, PUBLISHED, Platt, clip_end_graph, fit_platt
 from scenarios.sets import load_bundled_set
 from scenarios.window import read_window
 from tests.standins import model_folder

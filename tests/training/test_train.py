@@ -18,8 +18,7 @@ from tests.standins import model_folder, write_encoder
 torch = pytest.importorskip("torch")
 
 from harness.training import heads as heads_module  # noqa: E402
-from harness.training.heads import Heads, predict, save_heads  # noqa: E402
-from harness.training.loop import balanced_loss, mean_auc, train_heads  # noqa: E402
+from harness.training.heads import Heads, balanced_loss, mean_auc, predict, save_heads, train_heads  # noqa: E402  # noqa: E402
 
 
 @pytest.fixture(scope="module")
