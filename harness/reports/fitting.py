@@ -29,7 +29,17 @@ def fit_report(fit: Fit) -> Document:
         f"Budget: splits in {fit['max_split'] * 100:g}% of pauses"
         + ("" if generations is None else f", LLM calls in {generations * 100:g}%"),
     ]
-    return [*lines, _rule(fit), _held_out(fit), "", *findings(fit), "", "In a Pipecat bot:", "", Line(pipecat_lines(fit), "code")]
+    return [
+        *lines,
+        _rule(fit),
+        _held_out(fit),
+        "",
+        *findings(fit),
+        "",
+        "In a Pipecat bot:",
+        "",
+        Line(pipecat_lines(fit), "code"),
+    ]
 
 
 def pipecat_lines(fit: Fit) -> str:

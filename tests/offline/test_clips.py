@@ -117,7 +117,7 @@ def test_a_hub_that_is_not_there_gets_one_line(clips):
     with closed_port() as url, hub_at(url):
         refused = clips("hf:some/clips")
     assert (refused.code, refused.err.count("\n")) == (2, 1)
-    assert "can't list the data set" in refused.err
+    assert "can't get the data set" in refused.err
 
 
 @pytest.mark.parametrize(

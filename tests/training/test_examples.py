@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from analyzers.features import mel20
 from analyzers.models import load_model
 from analyzers.network import shared_network
-from harness.base.progress import no_progress
 from harness.evaluating.cache import Workers
 from harness.evaluating.scores import moment_in_silence, snapshots
 from harness.training.augment import augment, loud_frames
