@@ -3,13 +3,16 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+
+import msgspec
 
 from scenarios.errors import ScenarioError
 from scenarios.manifest import read_manifest
 from scenarios.silence import Silence
+from scenarios.words import with_words
 
 _BUNDLED_DIR = Path(__file__).parent / "bundled"
 BUNDLED_SETS = {"bundled": _BUNDLED_DIR / "test.csv", "bundled-dev": _BUNDLED_DIR / "dev.csv"}
@@ -39,10 +42,27 @@ class ScenarioSet:
         kept = sorted(_spread(ends, n_ends) + _spread(pauses, n - n_ends))
         return replace(self, silences=tuple(self.silences[i] for i in kept))
 
+    def tagged(self, tags: Sequence[str]) -> "ScenarioSet":
+        """The silences that have any of these tags, whatever their case."""
+        known = {tag.lower() for silence in self.silences for tag in silence.all_tags}
+        wanted = {tag.lower() for tag in tags}
+        if missing := sorted(wanted - known):
+            advice = f"choose from {', '.join(sorted(known)[:30])}" if known else "add a tags or text column"
+            raise ScenarioError(f"no silence of {self.name} has the tag {missing[0]!r}; {advice}")
+        kept = (each for each in self.silences if wanted.intersection(map(str.lower, each.all_tags)))
+        return replace(self, silences=tuple(kept))
+
+    def words_fingerprint(self) -> str:
+        """SHA-256 of the words. `fingerprint` leaves them out, so that adding words makes no other set."""
+        digest = hashlib.sha256()
+        for silence in self.silences:
+            digest.update(msgspec.json.encode([silence.words, silence.words_from, silence.word_tags]))
+        return digest.hexdigest()
+
     def fingerprint(self, hash_of: Callable[[Path], str]) -> str:
         """SHA-256 of the labels and the recordings' contents. It doesn't depend on where the files are."""
         recordings = {path: hash_of(path) for path in {silence.audio for silence in self.silences}}
-        labels = [field.name for field in fields(Silence) if field.name != "audio"]
+        labels = [field.name for field in fields(Silence) if field.compare and field.name != "audio"]
         digest = hashlib.sha256()
         for silence in self.silences:
             row = [recordings[silence.audio], *(getattr(silence, name) for name in labels)]
@@ -52,7 +72,7 @@ class ScenarioSet:
 
 def load_manifest_set(path: Path) -> ScenarioSet:
     """A manifest's silences, named after its folder and file."""
-    silences = tuple(read_manifest(path))
+    silences = with_words(read_manifest(path))
     folder = Path(os.path.normpath(path.absolute())).parent.name
     synthetic = all("synthetic" in map(str.lower, silence.tags) for silence in silences)
     return ScenarioSet(Path(folder, path.name).as_posix(), silences, synthetic)
@@ -62,7 +82,7 @@ def load_bundled_set(name: str) -> ScenarioSet:
     """One of the sets of synthetic speech that ship with the package."""
     if name not in BUNDLED_SETS:
         raise ScenarioError(f"no bundled set is called {name!r}: use {' or '.join(BUNDLED_SETS)}")
-    return ScenarioSet(name, tuple(read_manifest(BUNDLED_SETS[name])), synthetic=True)
+    return ScenarioSet(name, with_words(read_manifest(BUNDLED_SETS[name])), synthetic=True)
 
 
 def turn_ends_among(n: int, ends: int, pauses: int) -> int:

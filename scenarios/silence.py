@@ -1,11 +1,26 @@
 """One labelled silence."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 Label = Literal["complete", "incomplete"]
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """One word and when it was said, in seconds. `channel` counts from 0."""
+
+    word: str
+    start: float
+    end: float
+    channel: int | None = None
+    speaker: str | int | None = None
+
+    @property
+    def middle(self) -> float:
+        return (self.start + self.end) / 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +39,9 @@ class Silence:
         group: The conversation, for intervals and held-out splits.
         text: What was said before the silence.
         tags: Free labels to slice results by.
+        words: The user's words around it. `words.with_words` adds this and the rest, which are no labels.
+        words_from: Whether they are from a words file or the manifest's text, or unknown.
+        word_tags: The tags that its last words give it.
     """
 
     id: str
@@ -37,6 +55,13 @@ class Silence:
     group: str = ""
     text: str = ""
     tags: tuple[str, ...] = ()
+    words: tuple[Word, ...] = field(default=(), compare=False, repr=False)
+    words_from: Literal["file", "text", ""] = field(default="", compare=False)
+    word_tags: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def all_tags(self) -> list[str]:
+        return list(dict.fromkeys((*self.tags, *self.word_tags)))
 
     @property
     def is_turn_end(self) -> bool:

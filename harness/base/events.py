@@ -36,6 +36,7 @@ class AudioStart(_Timed):
     stt_s: NotRequired[float]
     voice_s: NotRequired[float]
     transcript_changes: NotRequired[bool]
+    finals_lost: NotRequired[bool]
 
 
 class VadStop(_Timed):
@@ -64,18 +65,21 @@ class Commit(_Timed):
 class Transcript(_Timed):
     event: Literal["transcript"]
     words: int
+    text: NotRequired[str]
 
 
 class LlmCall(_Timed):
     event: Literal["llm_call"]
     call: int
     speculative: bool
+    # The user's message that it is asked to answer.
+    text: NotRequired[str]
 
 
 class ReplyStep(_Timed):
     """Only the agent pipeline numbers its calls."""
 
-    event: Literal["reply_ready", "reply_heard", "reply_interrupted"]
+    event: Literal["reply_ready", "reply_heard", "reply_interrupted", "reply_end"]
     call: NotRequired[int]
 
 
@@ -130,6 +134,6 @@ def labelled(index: int, silence: Silence, events: list[Event]) -> Block:
         turn_s=silence.turn_s,
         group=silence.group,
         text=silence.text,
-        tags=list(silence.tags),
+        tags=silence.all_tags,
     )
     return Block(labels, events)
