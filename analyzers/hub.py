@@ -12,7 +12,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -111,6 +111,16 @@ class HubFile:
                 url, api.token, _ANSWER_WITHIN_S, endpoint=api.endpoint, retry_on_errors=True
             ),
         )
+
+    def hash_on_hub(self) -> str:
+        """Its SHA-256. Only a host that doesn't give that as the file's tag has to send the file."""
+        if re.fullmatch("[0-9a-f]{64}", etag := self.describe().etag or ""):
+            return etag
+        copy = replace(self, folder=".checked").fetch(refresh=True)
+        try:
+            return sha256_of(copy)
+        finally:
+            copy.unlink()
 
     def size(self) -> int:
         return self.describe().size or 0
@@ -211,6 +221,8 @@ def _cause_of(error: Exception) -> tuple[Any, int | None]:
 
 
 def _explained(wanted: str, cause: Exception, status: int | None, *, token_refused: bool) -> NotFetched:
+    from urllib.request import getproxies
+
     reason = f"HTTP {status}" if status else _hosts_only(str(cause)).partition("\n")[0]
     # Large files come from a storage host, which a firewall may block alone.
     host = hub_host()
@@ -219,10 +231,12 @@ def _explained(wanted: str, cause: Exception, status: int | None, *, token_refus
     if status == HTTPStatus.UNAUTHORIZED:
         fix = "your token was refused; renew" if token_refused else "check the name; if it is private, set"
         fix += " HF_TOKEN, or run `hf auth login`"
+    elif status == HTTPStatus.NOT_FOUND:
+        fix = "check the name and revision, or set HF_ENDPOINT to a host that has it"
     elif status == HTTPStatus.TOO_MANY_REQUESTS:
         fix = "the hub limits requests, so try again later, or set HF_TOKEN"
-    elif "proxy" in f"{type(cause).__name__} {reason}".lower():
-        fix = "check HTTPS_PROXY and ALL_PROXY, which take http:// and socks5:// addresses"
+    elif not status and getproxies().keys() - {"no"}:
+        fix = "check the connection, and HTTPS_PROXY and ALL_PROXY, which take http:// or socks5:// addresses"
     else:
         fix = "check the connection, or set HF_ENDPOINT to a mirror"
     kind = NotOnHub if status == HTTPStatus.NOT_FOUND else NotFetched

@@ -6,12 +6,16 @@ with serve_hub() as hub:          # HF_ENDPOINT points at it until the block end
 """
 
 import hashlib
+import json
 import re
+import select
 import socket
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote
+from socketserver import BaseRequestHandler
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -30,12 +34,16 @@ class Host(ThreadingHTTPServer):
         self.lock = threading.Lock()
         self._faults = {}
 
-    def fail(self, ending, *faults):
-        """Spoil the next GETs of the path with this ending: a status, "cut", "shifted", or None for none."""
-        self._faults[ending] = list(faults)
+    def fail(self, ending, *faults, method="GET"):
+        """Spoil the next requests for a path with this ending: a status, "cut", "shifted", "slow" or None."""
+        self._faults[ending, method] = list(faults)
 
-    def next_fault(self, path):
-        waiting = [faults for ending, faults in self._faults.items() if faults and path.endswith(ending)]
+    def next_fault(self, path, method="GET"):
+        waiting = [
+            faults
+            for (ending, spoilt), faults in self._faults.items()
+            if faults and path.endswith(ending) and spoilt == method
+        ]
         return waiting[0].pop(0) if waiting else None
 
     def describe(self, path):
@@ -44,23 +52,43 @@ class Host(ThreadingHTTPServer):
 
 
 class Hub(Host):
-    """Large files redirect to storage, as on the real hub."""
+    """Large files redirect to storage, as on the real hub. `commit` gives a repository a history."""
+
+    def __init__(self):
+        super().__init__()
+        self.tags_with_sha256 = True
+        self.extra_headers = {}
+        self._histories = {}
 
     def add(self, repo, name, data, *, repo_type="model", revision="main"):
         prefix = "/datasets" if repo_type == "dataset" else ""
         self.files[f"{prefix}/{repo}/resolve/{revision}/{name}"] = data
 
+    def commit(self, repo, files):
+        """Make these all the files of the main branch, and return the commit's id."""
+        history = self._histories.setdefault(repo, [])
+        history.insert(0, hashlib.sha1(f"{repo} {len(history)}".encode()).hexdigest())
+        self.files = {path: data for path, data in self.files.items() if f"{repo}/resolve/main/" not in path}
+        for name, data in files.items():
+            self.add(repo, name, data)
+            self.add(repo, name, data, revision=history[0])
+        about = {"authors": [], "date": "2026-01-01T00:00:00.000Z", "title": "Upload", "message": ""}
+        listed = json.dumps([{"id": commit, **about} for commit in history])
+        self.files[f"/api/models/{repo}/commits/main"] = listed.encode()
+        return history[0]
+
     def describe(self, path):
         data = self.files[path]
-        sha256 = hashlib.sha256(data).hexdigest()
-        revision = re.search(r"/resolve/([0-9a-f]{40})/", path)
-        headers = {"X-Repo-Commit": revision[1] if revision else "0" * 40, "ETag": f'"{sha256}"'}
+        etag = (hashlib.sha256 if self.tags_with_sha256 else hashlib.sha1)(data).hexdigest()
+        named = re.search(r"/resolve/([0-9a-f]{40})/", path)
+        latest = self._histories.get(path[1:].partition("/resolve/")[0], ["0" * 40])[0]
+        headers = {"X-Repo-Commit": named[1] if named else latest, "ETag": f'"{etag}"'}
         if path.startswith("/storage/") or not path.endswith((".onnx", ".parquet")):
             return None, headers
-        stored = f"/storage/{sha256}/{path.rpartition('/')[2]}"
+        stored = f"/storage/{etag}/{path.rpartition('/')[2]}"
         self.files[stored] = data
-        linked = {"X-Linked-Etag": f'"{sha256}"', "X-Linked-Size": len(data), "Location": self.url + stored}
-        return 302, headers | linked
+        linked = {"X-Linked-Etag": f'"{etag}"', "X-Linked-Size": len(data), "Location": self.url + stored}
+        return 302, headers | linked | self.extra_headers
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -68,10 +96,14 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        host, path = self.server, unquote(self.path)
+        host, path = self.server, unquote(urlsplit(self.path).path)
         with host.lock:
             host.requests.append((self.command, path, self.headers["Range"]))
-            fault = host.refusal or (host.next_fault(path) if self.command == "GET" else None)
+            fault = host.refusal or host.next_fault(path, self.command)
+        if self.headers["Authorization"] == "Bearer stale":
+            return self._answer(401, {"X-Error-Message": "Invalid credentials in Authorization header"})
+        if fault == "slow":
+            time.sleep(0.3)
         if isinstance(fault, int):
             return self._answer(fault, {})
         if path not in host.files:
@@ -145,6 +177,27 @@ def closed_port():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{unused.getsockname()[1]}"
+
+
+class _Socks5(BaseRequestHandler):
+    """Connects to ports of this machine only, and records them in `server.ports`."""
+
+    def handle(self):
+        self.request.recv(16)
+        self.request.sendall(b"\x05\x00")
+        port = int.from_bytes(self.request.recv(300)[-2:])
+        self.server.ports.add(port)
+        with socket.create_connection(("127.0.0.1", port)) as far, suppress(ConnectionError):
+            self.request.sendall(b"\x05\x00\x00\x01" + bytes(6))
+            other = {far: self.request, self.request: far}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(2**16):
+                other[ready].sendall(data)
+
+
+def serve_socks_proxy():
+    proxy = ThreadingHTTPServer(("127.0.0.1", 0), _Socks5)
+    proxy.ports = set()
+    return _running(proxy)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
-"""LiveKit's eot-bench data: a row for each user turn, whose last silence is the turn's end."""
+"""LiveKit's eot-bench data: a row for each user turn, with its audio and its silences."""
 
 import hashlib
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,10 +17,10 @@ from harness.base.outputs import write_output
 from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput
 from harness.sources.import_sources import Found
-from scenarios.cells import shown
+from scenarios.cells import parse_label, shown
 from scenarios.labelling.outcome import MIN_GAP_S, Labelled
 from scenarios.manifest import write_manifest
-from scenarios.silence import Silence
+from scenarios.silence import Label, Silence
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
@@ -36,7 +37,8 @@ _MAX_PAUSE_S = 5.0
 
 
 def cached_manifest() -> Path:
-    return cache_dir() / "eot-bench" / ENGLISH.revision / "silences.csv"
+    """Named for how it is grouped, so that one converted otherwise is not taken for it."""
+    return cache_dir() / "eot-bench" / ENGLISH.revision / "by-session.csv"
 
 
 def fetch_english(progress: Progress) -> None:
@@ -98,24 +100,26 @@ def _unpack(row: dict[str, Any], audio_dir: Path, channel: int | None) -> Labell
     if (channel is None and info.channels > 1) or (channel or 0) >= info.channels:
         raise ValueError(f"it has {info.channels} channels; --user-channel must name one")
     path = audio_dir / f"{hashlib.sha256(audio).hexdigest()[:20]}.{info.format.lower()}"
-    spans = sorted((float(span["start"]), float(span["end"])) for span in row["silence_spans"] or ())
+    spans = sorted(row["silence_spans"] or (), key=lambda span: float(span["start"]))
     labelled = Labelled()
-    for position, (start, end) in enumerate(spans, start=1):
+    for position, span in enumerate(spans, start=1):
+        start, end = float(span["start"]), float(span["end"])
         if not 0 <= start <= end:
             raise ValueError(f"{shown(str(row['id']))} has a silence from {start:g} to {end:g}")
-        is_last, gap_s = position == len(spans), round(end - start, 6)
+        label = _label_of(span) or ("complete" if position == len(spans) else "incomplete")
+        gap_s = round(end - start, 6)
         if start > info.duration:
             labelled.left_out["past_audio"] += 1
-        elif is_last or MIN_GAP_S <= gap_s <= _MAX_PAUSE_S:
+        elif label == "complete" or MIN_GAP_S <= gap_s <= _MAX_PAUSE_S:
             labelled.silences.append(
                 Silence(
                     id=f"{row['id']}@{start:.3f}",
                     audio=path,
                     t=round(start, 6),
-                    label="complete" if is_last else "incomplete",
-                    gap_s=None if is_last else gap_s,
+                    label=label,
+                    gap_s=None if label == "complete" else gap_s,
                     channel=channel,
-                    group=str(row["id"]),
+                    group=_session_of(str(row["id"])),
                     tags=(str(row["language"]),) if row.get("language") else (),
                 )
             )
@@ -123,6 +127,16 @@ def _unpack(row: dict[str, Any], audio_dir: Path, channel: int | None) -> Labell
             labelled.left_out["short_pause" if gap_s < MIN_GAP_S else "long_silence"] += 1
     write_output(path, audio)
     return labelled
+
+
+def _label_of(span: dict[str, Any]) -> Label | None:
+    """`eot` or `hold`, where a span has a label of its own."""
+    return parse_label(str(span["label"])) if span.get("label") else None
+
+
+def _session_of(turn_id: str) -> str:
+    """Ids are `en__SPEAKER_SESSION__user_turn_NNN`. A session's turns are one conversation."""
+    return re.sub(r"(?<=.)__user_turn_\d+$", "", turn_id)
 
 
 def _encoded(audio: Any) -> bytes:

@@ -7,6 +7,8 @@ from pathlib import Path
 from analyzers import published
 from analyzers.files import writing_to_cache
 from analyzers.hub import NotFetched
+from analyzers.models import load_model
+from analyzers.published import CLIP_END, MANIFESTS, PINS, Release
 from harness.base.progress import Progress, no_progress, notify
 from harness.errors import BadInput
 from harness.options import FetchOptions
@@ -24,7 +26,7 @@ def fetch_set(
     """As `find_set`, after downloading what a named set lacks. Damage is left for `replay fetch`."""
     if chosen := parse_ami_set(str(name)):
         try:
-            published.release_path(chosen.manifest)
+            Release.in_use().get(MANIFESTS[chosen.split])
             if absent := _lacking_audio(chosen, limit, lookup.excerpt_store().files):
                 notify(f"Downloading {_megabytes(download_bytes(absent))} of audio for {chosen.name}")
                 _bring_audio(chosen.name, absent, None, progress)
@@ -55,15 +57,20 @@ def what_runs() -> str:
 
 
 def _fetch(options: FetchOptions, sets: list[AmiSet], progress: Progress) -> list[Path]:
-    models = published.choose_model_files(options.unpinned if options.unpinned or options.pinned else None)
-    extras = [published.STOCK_FP32] if options.stock_fp32 else []
-    extras += [published.release_file(published.CLIP_END)] if options.clip_end else []
-    lacking: set[Excerpt] = set()
-    for chosen in sets:
-        published.release_file(chosen.manifest).fetch()
-        lookup.warn_if_not_published(chosen)
-        lacking |= _lacking_audio(chosen, options.limit, lookup.excerpt_store().intact)
+    choose = Release.unpinned if options.unpinned else Release.pinned if options.pinned else Release.in_use
+    release = choose(options.revision)
     corpus = Corpus(options.ami_dir.expanduser()) if options.ami_dir else None
+    models = [*map(release.file, PINS)]
+    extras = [published.STOCK_FP32] if options.stock_fp32 else []
+    extras += [release.file(CLIP_END)] if options.clip_end else []
+
+    def lacking_audio() -> set[Excerpt]:
+        is_there = lookup.excerpt_store().intact
+        return {each for chosen in sets for each in _lacking_audio(chosen, options.limit, is_there)}
+
+    for chosen in sets:
+        release.file(MANIFESTS[chosen.split]).fetch()
+    lacking = lacking_audio()
     if corpus:
         for excerpt in sorted(lacking):
             corpus.find(excerpt.recording)
@@ -75,12 +82,16 @@ def _fetch(options: FetchOptions, sets: list[AmiSet], progress: Progress) -> lis
             f"{_megabytes(of_models)} of models, {_megabytes(of_audio)} of audio"
         )
 
-    paths = [file.fetch() for file in models]
-    published.accept(models)
-    published.keep_notices()
+    changes_commit = release.changes_commit()
+    release.adopt()
     lookup.make_default("published")
-    paths += [file.fetch() for file in extras]
-    if lacking:
+    if not load_model("published").card.commit:
+        notify("warning: these heads came with no rules of their own; make one with `replay fit`")
+    paths = [file.path for file in models]
+    paths += [(release.file(CLIP_END) if file.name == CLIP_END else file).fetch() for file in extras]
+    for chosen in sets:
+        lookup.warn_if_not_published(chosen)
+    if lacking := lacking_audio() if changes_commit else lacking:
         _bring_audio(", ".join(chosen.name for chosen in sets), lacking, corpus, progress)
     if AMI160 in sets and not options.limit:
         lookup.make_default(AMI160.name)

@@ -3,17 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
-from analyzers import published
 from analyzers.files import cache_dir, write_atomically
 from analyzers.hub import HubFile
 from analyzers.models import Model, load_model
+from analyzers.published import MANIFESTS, PINS, Release
 from harness.base.progress import notify
 from harness.errors import BadInput
 from harness.options import DataOptions
 from scenarios.ami.excerpts import ExcerptStore
-from scenarios.ami.samples import AMI160, SET_NAMES, AmiSet, how_ami160_differs, parse_ami_set
+from scenarios.ami.samples import AMI160, SET_NAMES, AmiSet, doubt_about_ami160, parse_ami_set
 from scenarios.manifest import parse_manifest, read_manifest
 from scenarios.sets import BUNDLED_SETS, ScenarioSet, load_bundled_set, load_manifest_set
+from scenarios.silence import Silence
 
 EOT_BENCH = "eot-bench"
 
@@ -41,22 +42,19 @@ def find_model(options: DataOptions) -> Model:
     """A named model downloads its files when they are first used. The default one must have them."""
     model = load_model(options.model or default_model(), options.precision)
     if model.uses_published_files and not options.model:
-        _require_fetched(*published.model_files())
+        _require_fetched(*map(Release.in_use().cached, PINS))
     return model
 
 
 def ami_labels(chosen: AmiSet, limit: int | None) -> ScenarioSet:
     """The set's silences, whose audio need not be here yet."""
-    manifest = HubFile(published.REPO, chosen.manifest)
-    _require_fetched(manifest)
-    labels = ScenarioSet(chosen.name, tuple(chosen.choose(parse_manifest(manifest.get()))))
+    labels = ScenarioSet(chosen.name, tuple(chosen.choose(_ami_rows(chosen))))
     return labels.limited(limit) if limit else labels
 
 
 def warn_if_not_published(chosen: AmiSet) -> None:
-    rows = parse_manifest(HubFile(published.REPO, chosen.manifest).path) if chosen == AMI160 else []
-    if rows and (difference := how_ami160_differs(rows)):
-        notify(f"warning: this ami160 is not the published sample: {difference}")
+    if chosen == AMI160 and (doubt := doubt_about_ami160(_ami_rows(chosen))):
+        notify(f"warning: {doubt}")
 
 
 def excerpt_store() -> ExcerptStore:
@@ -78,6 +76,12 @@ def make_default(name: str) -> None:
 
 def _marker(name: str) -> Path:
     return cache_dir() / "defaults" / name
+
+
+def _ami_rows(chosen: AmiSet) -> list[Silence]:
+    manifest = Release.in_use().cached(MANIFESTS[chosen.split])
+    _require_fetched(manifest)
+    return parse_manifest(manifest.get())
 
 
 def _find_ami_set(chosen: AmiSet, limit: int | None) -> ScenarioSet:

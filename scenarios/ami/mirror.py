@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 import httpx2
 
@@ -19,6 +20,7 @@ ANSWER_WITHIN_S = 60.0
 RETRY_WAITS_S = (1.0, 4.0, 10.0, 15.0, 30.0)
 SAY_WAITING_AFTER_S = 5.0
 _PASSING_STATUSES = {403, 408, 429, 500, 502, 503, 504}
+_CHECK_PROXY = "check HTTPS_PROXY and ALL_PROXY, which take http:// or socks5:// addresses"
 
 
 class _PassingFault(Exception):
@@ -36,10 +38,7 @@ class Mirror:
                 follow_redirects=True, headers={"Accept-Encoding": "identity"}, timeout=ANSWER_WITHIN_S
             )
         except (ImportError, ValueError, httpx2.InvalidURL) as error:
-            raise ScenarioError(
-                f"can't reach {self.host} through this proxy; "
-                "check HTTPS_PROXY and ALL_PROXY, which take http:// and socks5:// addresses"
-            ) from error
+            raise ScenarioError(f"can't reach {self.host} through this proxy; {_CHECK_PROXY}") from error
         self.closed = threading.Event()
         self.last_answer = time.monotonic()
         self.last_fault = ""
@@ -148,7 +147,8 @@ class _RemoteFile:
         self._piece, self._pieces = b"", response.iter_raw()
 
     def _failure(self, reason: str) -> ScenarioError:
+        proxy = f"{_CHECK_PROXY}; or " if getproxies().keys() - {"no"} else ""
         return ScenarioError(
-            f"can't get {self._name} from {self._mirror.host} ({reason}); try again to resume, "
+            f"can't get {self._name} from {self._mirror.host} ({reason}); {proxy}try again to resume, "
             "set REPLAY_AMI_MIRROR to another host, or give your own copy to `replay fetch --ami-dir`"
         )

@@ -1,10 +1,10 @@
 """Which rows of the published manifests a set's name stands for."""
 
+import hashlib
 import re
-from bisect import bisect_right
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import ne
 
 import numpy as np
 
@@ -14,8 +14,15 @@ from scenarios.silence import Silence
 
 SET_NAMES = ("ami160", "ami-test", "ami-dev", "amiN:SEED")
 _PUBLISHED_ROWS = (511, 4304)
-_GAP_EDGES_S = (0.5, 1.5)
-_PUBLISHED_GAPS = (38, 37, 5)
+# One for each silence of ami160. They were made from a retyped manifest, where a digit or two may be off.
+_PUBLISHED_CHECK_BYTES = bytes.fromhex(
+    "e46c0b10ed33ac94e35279c606a2f7daff47849da89312dd18e080f48d7bb44603394bbc7273998a"
+    "808fb0f962e62e037cd4aa06d6b9febbb3cd4c9c8886ed4690d6d9d00e99b5d3db876bb21184a92e"
+    "c27b508915ff1482de6aa340993ed08a3f5632f3dc9118d0cd1e1f6538259c9507f42c6954aea5e5"
+    "181b8cd01b1f2a66439ac826a0cea55678bf5db711029391a7ebc032867f3ffbfb63f0aadabc80b3"
+)
+_COPYING_SLIPS = 2
+_NOT_PUBLISHED = "this ami160 is not the published sample"
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,6 @@ class AmiSet:
             return f"ami-{self.split}"
         prefix = "ami" if self.split == "test" else f"ami-{self.split}"
         return f"{prefix}{self.size}:{self.seed}".removesuffix(":0")
-
-    @property
-    def manifest(self) -> str:
-        return f"eval/ami_{self.split}.csv"
 
     def choose(self, rows: Sequence[Silence]) -> list[Silence]:
         """A sample has half of each label as far as both last, turn ends first."""
@@ -68,21 +71,25 @@ def parse_ami_set(name: str) -> AmiSet | None:
     return chosen
 
 
-def how_ami160_differs(rows: Sequence[Silence]) -> str | None:
-    """The authors list no ids, so a changed or reordered manifest shows only in these counts."""
-    ends, pauses = map(len, _by_label(rows))
-    if (ends, pauses) != _PUBLISHED_ROWS:
-        return f"its manifest has {ends}/{pauses} turn ends and pauses, not {_slashed(_PUBLISHED_ROWS)}"
-    sampled = _by_label(AMI160.choose(rows))[1]
-    counts = Counter(bisect_right(_GAP_EDGES_S, pause.gap_s or 0) for pause in sampled)
-    if (gaps := (counts[0], counts[1], counts[2])) != _PUBLISHED_GAPS:
-        return f"it has {_slashed(gaps)} short, medium and long pauses, not {_slashed(_PUBLISHED_GAPS)}"
+def doubt_about_ami160(rows: Sequence[Silence]) -> str | None:
+    """How the sample of this manifest differs from the published one, if it does."""
+    counts = tuple(map(len, _by_label(rows)))
+    if counts != _PUBLISHED_ROWS:
+        found, published = ("{:,} and {:,}".format(*each) for each in (counts, _PUBLISHED_ROWS))
+        return f"{_NOT_PUBLISHED}: its manifest has {found} turn ends and pauses, not {published}"
+    changed = sum(map(ne, map(_check_byte, AMI160.choose(rows)), _PUBLISHED_CHECK_BYTES))
+    if changed > _COPYING_SLIPS:
+        return f"{_NOT_PUBLISHED}: {changed} of its silences have other times or speakers"
+    if changed:
+        return f"{changed} of ami160's silences may not be as published; the others are"
     return None
+
+
+def _check_byte(silence: Silence) -> int:
+    """Of what decides the audio that is replayed, and how it is scored."""
+    onset_s = silence.b_onset_s if silence.is_turn_end else None
+    return hashlib.sha256(f"{silence.audio.name} {silence.t} {silence.gap_s} {onset_s}".encode()).digest()[0]
 
 
 def _by_label(rows: Sequence[Silence]) -> tuple[list[Silence], list[Silence]]:
     return [row for row in rows if row.is_turn_end], [row for row in rows if not row.is_turn_end]
-
-
-def _slashed(counts: Sequence[int]) -> str:
-    return "/".join(map(str, counts))

@@ -47,7 +47,7 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
-def publish(hub, files):
-    for name, data in files.items():
-        hub.add(REPO, name, data)
-    hub.add(REPO, "SHA256SUMS", "".join(f"{sha256(d)}  {name}\n" for name, d in files.items()).encode())
+def publish(hub, files, listed=None):
+    """Commit the files, with a `SHA256SUMS` of them or of other content. Returns the commit."""
+    sums = "".join(f"{sha256(data)}  {name}\n" for name, data in (listed or files).items())
+    return hub.commit(REPO, files | {"SHA256SUMS": sums.encode()})

@@ -9,7 +9,7 @@ from harness.options import DataOptions
 from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model, find_set
 from tests.commands import silence_rows
-from tests.fetching.release import HEADSETS, headset_path, publish, wav
+from tests.fetching.release import HEADSETS, headset_path, wav
 from tests.servers import closed_port, hub_at
 
 QUICK = ("--paced", 0, "--jobs", 1, "--cpu-scale", 0)
@@ -84,29 +84,12 @@ def test_a_damaged_cache_is_an_error_until_fetch_repairs_it(replay, hub, mirror,
     assert (find_set(None).fingerprint(recording_hash), find_model(DataOptions()).fingerprint) == before
 
 
-def test_other_model_files_are_taken_only_when_asked_for_and_then_named_apart(replay, hub, release):
-    publish(hub, release | {HEADS: release[HEADS] * 2})
-    assert "--unpinned" in error_of(replay("fetch"))
-    assert replay("fetch", "--unpinned").code == replay("fetch").code == 0
-    assert defaults() == ("ami160", "published (unpinned)")
-    assert find_model(DataOptions()).paths[1].read_bytes() == release[HEADS] * 2
-    publish(hub, release)
-    assert replay("fetch", "--pinned").code == 0
-    assert defaults() == ("ami160", "published")
-
-
-@pytest.mark.parametrize("name", [HEADS, "eval/ami_test.csv"])
-def test_unpinned_files_must_still_match_the_hosts_list(replay, hub, name):
-    hub.add(REPO, name, b"something else")
-    assert "SHA-256" in error_of(replay("fetch", "--unpinned"))
-
-
-@pytest.mark.parametrize("status", [403, 404, 503])
+@pytest.mark.parametrize("status", [403, 429, 503])
 def test_a_hub_that_refuses_gives_one_line(replay, hub, status):
     hub.refusal = status
     finished = replay("fetch")
     assert all(part in error_of(finished) for part in (REPO, f"HTTP {status}", "runs the bundled set"))
-    assert ("Waiting for" in finished.err) == (status == 503)
+    assert ("Waiting for" in finished.err) == (status != 403)
 
 
 @pytest.mark.parametrize("command", [["fetch"], ["--scenarios", "ami160"]])

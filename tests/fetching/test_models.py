@@ -6,8 +6,8 @@ import pytest
 from analyzers import StreamingEOTAnalyzer, model_paths
 from analyzers.errors import AnalyzerError
 from analyzers.hub import HubFile
-from analyzers.published import CLIP_END, ENCODER, HEADS, REPO, clip_end_path, stock_fp32_path
-from tests.fetching.release import sha256
+from analyzers.published import CLIP_END, ENCODER, HEADS, clip_end_path, stock_fp32_path
+from tests.fetching.release import publish, sha256
 
 
 def downloads(hub, name):
@@ -37,12 +37,11 @@ def test_the_stock_and_clip_end_models_come_on_demand(hub, release):
     assert stock_fp32_path().read_bytes() == release[ENCODER]
 
 
-@pytest.mark.parametrize(("name", "get"), [(HEADS, model_paths), (CLIP_END, clip_end_path)])
-def test_a_file_with_the_wrong_hash_is_not_kept(hub, cache, name, get):
-    hub.add(REPO, name, b"something else")
+def test_a_file_with_the_wrong_hash_is_not_kept(hub, release, cache):
+    publish(hub, release | {CLIP_END: b"something else"}, listed=release)
     with pytest.raises(AnalyzerError, match="SHA-256"):
-        get()
-    assert not list(cache.rglob(name))
+        clip_end_path()
+    assert not list(cache.rglob(CLIP_END))
 
 
 @pytest.mark.parametrize("get", [lambda: Path(model_paths()[1]), clip_end_path])

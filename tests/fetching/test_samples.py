@@ -1,3 +1,5 @@
+from bisect import bisect_right
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -5,8 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scenarios.ami.samples import AMI160, AmiSet, how_ami160_differs, parse_ami_set
+from scenarios.ami.excerpts import Excerpt, download_bytes, merge
+from scenarios.ami.samples import AMI160, AmiSet, doubt_about_ami160, parse_ami_set
 from scenarios.errors import ScenarioError
+from scenarios.manifest import parse_manifest
 from scenarios.silence import Silence
 
 
@@ -25,13 +29,47 @@ def test_ami160_takes_the_published_positions_with_turn_ends_first():
     assert (pauses[:5], sum(pauses)) == ([3442, 3472, 1789, 3735, 214], 172_435)
 
 
-def test_only_the_published_counts_pass_for_the_published_sample():
-    sampled = [silence.id for silence in AMI160.choose(rows())[80:]]
-    gaps = dict(zip(sampled, [0.499] * 38 + [0.5] * 37 + [1.5] * 5, strict=True))
-    manifest = [replace(row, gap_s=gaps.get(row.id, 0.3)) for row in rows()]
-    assert how_ami160_differs(manifest) is None
-    assert "not 38/37/5" in how_ami160_differs(manifest[::-1])
-    assert "510/4304" in how_ami160_differs(manifest[1:])
+@pytest.fixture(scope="module")
+def manifest(real_data):
+    return parse_manifest(real_data / "ami/ami_test.csv")
+
+
+def test_the_published_manifest_gives_the_published_sample(manifest):
+    assert doubt_about_ami160(manifest) is None
+    sample = AMI160.choose(manifest)
+    gaps = Counter(bisect_right((0.5, 1.5), pause.gap_s) for pause in sample[80:])
+    assert [gaps[length] for length in range(3)] == [38, 37, 5]
+    spans = merge(map(Excerpt.around, sample))
+    # A range for each stretch of audio, and one for each recording's header.
+    assert len(spans) + len({span.excerpts[0].recording for span in spans}) == 205
+    assert round(download_bytes(map(Excerpt.around, sample)) / 1e6) == 63
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda row: replace(row, t=row.t + 0.5 * row.is_turn_end),
+        lambda row: replace(row, gap_s=row.gap_s and row.gap_s + 0.01),
+        lambda row: replace(row, b_onset_s=0.1),
+        lambda row: replace(row, audio=Path("EN2002a.Headset-0.wav")),
+    ],
+    ids=["turn ends moved", "pauses lengthened", "replies moved", "other headsets"],
+)
+def test_a_manifest_with_the_right_counts_and_other_silences_is_not_the_published_one(manifest, change):
+    assert "not the published sample" in doubt_about_ami160([change(row) for row in manifest])
+
+
+def test_order_and_counts_matter_and_so_does_one_row_but_only_of_the_sample(manifest):
+    assert "not the published sample" in doubt_about_ami160(manifest[::-1])
+    assert "511 and 4,303" in doubt_about_ami160(manifest[1:])
+    sample = AMI160.choose(manifest)
+    outside = next(row for row in manifest if row not in sample)
+
+    def moving(moved):
+        return doubt_about_ami160([replace(row, t=row.t + 1) if row is moved else row for row in manifest])
+
+    assert moving(outside) is None
+    assert moving(sample[0]).startswith("1 of ami160's silences")
 
 
 @given(st.integers(1, 50), st.integers(0, 2**32 - 1))

@@ -26,8 +26,10 @@ def encoded():
     return {"bytes": file.getvalue(), "path": "../turn.wav"}
 
 
-def write_turns(path, audio, ids=("../one", "two")):
+def write_turns(path, audio, ids=("../one", "two"), labels=None):
     spans = [{"start": start, "end": end} for start, end in SPANS]
+    for span, label in zip(spans, labels or (), strict=False):
+        span["label"] = label
     rows = [{"id": name, "language": "en", "audio": audio, "silence_spans": spans} for name in ids]
     parquet.write_table(pyarrow.Table.from_pylist(rows), path)
     return path
@@ -41,6 +43,25 @@ def test_the_last_silence_ends_the_turn_and_pauses_out_of_range_are_dropped(repl
     assert outcomes(silences) == EXPECTED * 2
     assert {silence.audio.parent for silence in silences} == {Path("set/bench-audio").resolve()}
     assert summary["left_out"] == {"short_pause": 2, "long_silence": 2}
+
+
+def test_a_spans_own_label_wins_over_its_place(replay):
+    imported(
+        replay, write_turns("a.parquet", encoded(), ["one"], [None, None, "eot", "hold"]), "--out", "a.csv"
+    )
+    assert outcomes(read_manifest(Path("a.csv"))) == [
+        (1.0, "incomplete", 0.2, None),
+        (1.5, "complete", None, None),
+        (7.5, "incomplete", 0.5, None),
+    ]
+    assert "'maybe'" in refusal(replay, write_turns("a.parquet", encoded(), labels=["maybe"] * 4))
+
+
+def test_the_turns_of_a_session_are_one_conversation(replay):
+    ids = ("en__7_62__user_turn_001", "en__7_62__user_turn_012", "en__7_63__user_turn_001", "other")
+    imported(replay, write_turns("a.parquet", encoded(), ids), "--out", "a.csv")
+    groups = [silence.group for silence in read_manifest(Path("a.csv")) if silence.is_turn_end]
+    assert groups == ["en__7_62", "en__7_62", "en__7_63", "other"]
 
 
 def test_a_file_that_is_not_eot_bench_data_is_refused(replay):
