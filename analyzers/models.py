@@ -12,7 +12,7 @@ from analyzers.encoders import Encoder
 from analyzers.errors import AnalyzerError
 from analyzers.features import COLUMNS, HOP, SAMPLE_RATE
 from analyzers.files import sha256_of
-from analyzers.published import is_unpinned, model_paths
+from analyzers.published import is_unpinned, model_paths, unpinned_tables
 from analyzers.rules import NEVER, PUBLISHED_POINTS, Precision, Rule, RuleFile, Thresholds, read_stored
 
 CARD_NAME = "model.json"
@@ -133,7 +133,8 @@ class Model:
         """A commit rule, with one of its own eager tables (`far15_gen30`, or just `gen30`)."""
         if name not in self.rule_names:
             raise AnalyzerError(
-                f"model {self.name} has no rule {name!r}; choose from {', '.join(self.rule_names)}"
+                f"model {self.label} has no rule {name!r}; choose from {', '.join(self.rule_names)}"
+                + ("" if self.card.commit else ", or make one with `replay fit`")
             )
         commit = self.card.commit.get(name)
         if eager is None:
@@ -166,6 +167,8 @@ def load_model(name: str | Path, precision: Precision | None = None) -> Model:
             f"no model {str(name)!r}; choose from {', '.join(BUILT_IN)}, or a folder with a {CARD_NAME}"
         )
     card = read_stored(ModelCard, folder / CARD_NAME, "model card")
+    if card.heads == "published" and is_unpinned():
+        card = card.model_copy(update=unpinned_tables(card.commit))
     return Model(folder.name, folder, card, precision or card.precision)
 
 

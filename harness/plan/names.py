@@ -76,6 +76,8 @@ def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
     if commit not in model.rule_names:
         if re.fullmatch(r".+\.py(:\w+)?|[\w.]+:\w+", name):
             return find_plugin(name, options.backstop)
+        if not model.card.commit:
+            raise BadInput(f"model {model.label} has no rule {name!r}; make one with `replay fit`")
         known = ", ".join(["stock", "timer:SECONDS", *model.rule_names])
         raise BadInput(
             f"no analyzer {name!r}; choose from {known}, or see `replay --help` for files and addresses"
