@@ -58,7 +58,7 @@ def what_runs() -> str:
 
 def _fetch(options: FetchOptions, sets: list[AmiSet], progress: Progress) -> list[Path]:
     choose = Release.unpinned if options.unpinned else Release.pinned if options.pinned else Release.in_use
-    release = choose(options.revision)
+    release = choose()
     corpus = Corpus(options.ami_dir.expanduser()) if options.ami_dir else None
     models = [*map(release.file, PINS)]
     extras = [published.STOCK_FP32] if options.stock_fp32 else []

@@ -63,7 +63,7 @@ def test_a_history_without_the_pinned_files_gives_no_other_heads(replay, hub, ca
     assert not list(cache.rglob("*.onnx"))
 
 
-def test_a_revision_is_named_by_a_flag_or_a_setting(replay, hub, release, newer, monkeypatch):
+def test_a_revision_is_named_by_a_setting(replay, hub, release, newer, monkeypatch):
     other_manifest, other_heads = (
         publish(hub, files) for files in (release | {"eval/ami_test.csv": ONE_ROW}, newer)
     )
@@ -74,9 +74,11 @@ def test_a_revision_is_named_by_a_flag_or_a_setting(replay, hub, release, newer,
     monkeypatch.delenv("REPLAY_REVISION")
     assert replay("fetch").code == 0
     for wrong in (other_heads, "no-such-tag"):
-        assert replay("fetch", "--revision", wrong).code == 2
+        monkeypatch.setenv("REPLAY_REVISION", wrong)
+        assert replay("fetch").code == 2
     assert len(find_set(None).silences) == 6
-    assert replay("fetch", "--revision", other_manifest).code == 0
+    monkeypatch.setenv("REPLAY_REVISION", other_manifest)
+    assert replay("fetch").code == 0
     assert len(find_set(None).silences) == 1
 
 
