@@ -29,7 +29,7 @@ class AudioStart(_Timed):
     """Has the latencies that were drawn for this silence, where they vary or are observed."""
 
     event: Literal["audio_start"]
-    peaks: NotRequired[list[int]]
+    peaks: list[int]
     pipeline: NotRequired[Literal["agent"]]
     llm_s: NotRequired[float]
     llm_mean_s: NotRequired[float]

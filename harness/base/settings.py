@@ -87,3 +87,20 @@ class Situation(NamedTuple):
             settings.get("voice_latency", 0.0),
             settings.get("transcript_change", 0.0),
         )
+
+
+class FittedOn(NamedTuple):
+    """What an analyzer's rule or model has seen.
+
+    Attributes:
+        conversations: The start of each recording's hash.
+        scenarios: The set's name, which is all that a format 1 file has.
+        held_out: Its figures on conversations that it had not seen, nested as a run's are.
+        llm_latency: The latency that they were worked out for.
+    """
+
+    what: Literal["rule", "model"]
+    conversations: tuple[str, ...]
+    scenarios: str | None = None
+    held_out: dict[str, Any] | None = None
+    llm_latency: float | None = None

@@ -3,15 +3,16 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Literal
+from operator import le
+from typing import Literal, TypedDict
 
 from harness.base.settings import Situation
-from harness.comparing.differences import Difference, outcome_differences
+from harness.comparing.differences import Difference, changed_silences, outcome_differences
 from harness.errors import BadInput
-from harness.scoring.metrics import Figures, measure
+from harness.scoring.metrics import METRICS, Figures, figure_at, measure
 from harness.scoring.outcomes import Outcome
-from harness.store.read import Run
-from harness.store.summary import Summary, summarise
+from harness.store.read import Run, Side
+from harness.store.summary import Summary, headline, summarise
 
 By = Literal["pause-length", "turn-length", "tag", "condition"]
 
@@ -22,48 +23,80 @@ class Slice(Figures):
     differences: dict[str, Difference]
 
 
+class ConditionEffect(TypedDict):
+    """How a run differs from the same analyzer's in the first run's condition."""
+
+    against: str
+    differences: dict[str, Difference]
+
+
 class Compared(Summary):
-    """`best_trade_off` is None for a run that lacks either splits or a mean response."""
+    """docs/comparing.md describes the keys. `differences` is empty if the run or its baseline is broken."""
 
     baseline: str | None
-    conversations: int
     differences: dict[str, Difference]
+    changed_silences: int | None
+    software_changes: dict[str, list[str | None]]
+    condition_effect: ConditionEffect | None
+    side: Side | None
     slices: dict[By, dict[str, Slice]]
     best_trade_off: bool | None
 
 
 def compare_runs(runs: Sequence[Run], by: Sequence[By] = (), *, has_baseline: bool = True) -> list[Compared]:
     """The runs hold the same silences, and the baseline's comes first."""
-    labels = runs[0].outcomes
-    summaries = [summarise(run) for run in runs]
-    compared: list[Compared] = []
-    for run, summary in zip(runs, summaries, strict=True):
+    summaries = {run.name: summarise(run) for run in runs}
+
+    def differences(other: Run | None, run: Run, part: Sequence[int] = ()) -> dict[str, Difference]:
+        """Over the whole set, or a part of it. Held-out figures are only known for the whole."""
+        if other is None or summaries[other.name]["broken"] or summaries[run.name]["broken"]:
+            return {}
+        if part:
+            return outcome_differences([other.outcomes[at] for at in part], [run.outcomes[at] for at in part])
+        before, after = summaries[other.name], summaries[run.name]
+        shifts = {key: _flattery(after, key) - _flattery(before, key) for key in METRICS}
+        return outcome_differences(other.outcomes, run.outcomes, shifts)
+
+    def compared(run: Run) -> Compared:
         baseline = baseline_of(run, runs) if has_baseline else None
-        slices = {
-            kind: {name: _slice(baseline, run, part) for name, part in _slices_of(run, kind, labels).items()}
+        usual = _in_first_condition(run, runs)
+        effect = usual and differences(usual, run)
+        slices: dict[By, dict[str, Slice]] = {
+            kind: {
+                name: {
+                    **measure([run.outcomes[at] for at in part]),
+                    "differences": differences(baseline, run, part),
+                }
+                for name, part in _slices_of(run, kind, runs[0].outcomes).items()
+            }
             for kind in by
         }
-        compared.append(
-            {
-                **summary,
-                "baseline": baseline.name if baseline else None,
-                "conversations": len({outcome.group for outcome in labels}),
-                "differences": _differences(baseline, run, range(len(labels))),
-                "slices": slices,
-                "best_trade_off": is_best_trade_off(summary, summaries),
-            }
-        )
-    return compared
+        return {
+            **summaries[run.name],
+            "baseline": baseline.name if baseline else None,
+            "differences": differences(baseline, run),
+            "changed_silences": changed_silences(baseline.outcomes, run.outcomes) if baseline else None,
+            "software_changes": _software_changes(baseline or run, run),
+            "condition_effect": {"against": usual.name, "differences": effect} if usual and effect else None,
+            "side": run.side,
+            "slices": slices,
+            "best_trade_off": is_best_trade_off(summaries[run.name], list(summaries.values())),
+        }
+
+    return [compared(run) for run in runs]
 
 
 def baseline_of(run: Run, runs: Sequence[Run]) -> Run | None:
-    """The first run's analyzer in the same condition, with the same VAD if it ran so; else the first run."""
-    first, vad = runs[0], run.record.settings["vad"]
-    analyzer = first.record.settings["analyzer"]
-    alike = [each for each in runs if each.record.settings["analyzer"] == analyzer]
-    alike = [each for each in alike if each.situation == run.situation]
-    alike.sort(key=lambda each: each.record.settings["vad"] != vad)
-    return next((each for each in [*alike[:1], first] if each is not run), None)
+    """Its partner; or else the first run's analyzer in the same condition, with the same VAD if it ran so.
+
+    The first of that analyzer's runs in a condition, and a run with none there, meet the first run of all.
+    """
+    if run.partner or run.side == "before":
+        return next((each for each in runs if each.name == run.partner), None)
+    runs = [each for each in runs if each.side == run.side]
+    alike = [each for each in runs if _is_same(each, runs[0], "analyzer") and each.situation == run.situation]
+    same_vad = [each for each in alike if _is_same(each, run, "vad")]
+    return next((each for each in [*same_vad[:1], *alike[:1], runs[0]] if each is not run), None)
 
 
 def situation_of(run: Summary) -> Situation:
@@ -71,28 +104,45 @@ def situation_of(run: Summary) -> Situation:
 
 
 def is_best_trade_off(run: Summary, runs: Sequence[Summary]) -> bool | None:
-    """No run in the same condition is as good on both splits and mean response, and better on one."""
+    """No rival is as good on both splits and mean response, and better on one. None if it can't be judged.
 
-    def point(run: Summary) -> tuple[float, float] | None:
-        splits, response = run["split_rate"], run["response_s"]["mean"]
+    A run that leaves more turn ends unanswered beats none that leaves fewer, since its waits omit them.
+    """
+
+    def point(run: Summary) -> tuple[float, ...] | None:
+        splits, response = headline(run, "split_rate"), headline(run, "response_s.mean")
+        if run["broken"] or splits is None or response is None:
+            return None
         # Rounded as the table rounds it, so that a millisecond of compute decides nothing.
-        return None if splits is None or response is None else (splits, round(response, 2))
+        return splits, round(response, 2), run["unanswered_rate"] or 0
 
     if (own := point(run)) is None:
         return None
     rivals = {point(each) for each in runs if situation_of(each) == situation_of(run)} - {own}
-    return not any(rival and rival[0] <= own[0] and rival[1] <= own[1] for rival in rivals)
+    return not any(rival and all(map(le, rival, own)) for rival in rivals)
 
 
-def _slice(baseline: Run | None, run: Run, positions: Sequence[int]) -> Slice:
-    figures = measure([run.outcomes[position] for position in positions])
-    return {**figures, "differences": _differences(baseline, run, positions)}
+def _is_same(one: Run, other: Run, setting: Literal["analyzer", "vad"]) -> bool:
+    return one.record.settings[setting] == other.record.settings[setting]
 
 
-def _differences(baseline: Run | None, run: Run, positions: Sequence[int]) -> dict[str, Difference]:
-    if baseline is None:
-        return {}
-    return outcome_differences(*([each.outcomes[at] for at in positions] for each in (baseline, run)))
+def _in_first_condition(run: Run, runs: Sequence[Run]) -> Run | None:
+    usual = (each for each in runs if each.situation == runs[0].situation != run.situation)
+    alike = (each for each in usual if _is_same(each, run, "analyzer") and _is_same(each, run, "vad"))
+    return next((each for each in alike if each.side == run.side), None)
+
+
+def _flattery(run: Summary, key: str) -> float:
+    return (headline(run, key) or 0) - (figure_at(run, key) or 0)
+
+
+def _software_changes(baseline: Run, run: Run) -> dict[str, list[str | None]]:
+    before, after = baseline.record.software, run.record.software
+    return {
+        name: [before.get(name), after.get(name)]
+        for name in before | after
+        if before.get(name) != after.get(name)
+    }
 
 
 def _by_length(seconds: float | None, edges: Sequence[float]) -> list[tuple[int, str]]:

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple, cast
 
+from harness.base.settings import Situation
 from harness.comparing.comparison import Compared
 from harness.errors import BadInput
 from harness.scoring.metrics import METRICS, measure
 from harness.store.record import Cost
-from harness.store.summary import Summary, check_clocks
+from harness.store.summary import Summary, check_clocks, headline
 
 _TESTS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
 _LIMIT = re.compile(
@@ -31,12 +32,20 @@ class Limit:
 
     def miss(self, run: Summary) -> str | None:
         """How the run misses this limit, if it does."""
-        value = figures_of(run).get(self.path)
+        value = headline(run, self.path) if self.path in METRICS else figures_of(run).get(self.path)
         if value is None:
             return f"{run['name']} misses {self.text}: {self.path} was not measured"
         if _TESTS[self.test](value, self.bound):
             return None
-        return f"{run['name']} misses {self.text}: {self.path} is {value:g}"
+        held_out = " on held-out calls" if value != figures_of(run)[self.path] else ""
+        return f"{run['name']} misses {self.text}: {self.path} is {value:g}{held_out}"
+
+
+class Gate(NamedTuple):
+    """Lines for the user. Any failure fails the command."""
+
+    failures: list[str]
+    notes: list[str]
 
 
 def parse_limits(texts: Sequence[str], paths: Collection[str]) -> list[Limit]:
@@ -44,33 +53,68 @@ def parse_limits(texts: Sequence[str], paths: Collection[str]) -> list[Limit]:
     return [_parse(text, paths) for text in dict.fromkeys(texts)]
 
 
-def missed_limits(limits: Sequence[Limit], runs: Sequence[Summary]) -> list[str]:
-    return [miss for run in runs for limit in limits if (miss := limit.miss(run))]
+def check(
+    limits: Sequence[Limit], runs: Sequence[Summary], *, has_baseline: bool, regressions: bool = False
+) -> Gate:
+    """The baseline's run is first. Only runs that have been compared can be checked for `regressions`."""
+    if not (limits or regressions):
+        return Gate([], [])
+    # A broken baseline fails too, since nothing can be measured against it.
+    broken = {run["name"]: why["why"] for run in runs if (why := run.get("broken"))}
+    failures = [f"{name} can't be judged, so it fails: {why}" for name, why in broken.items()]
+    tried = on_trial(runs, has_baseline)
+    sound = [run for run in tried if run["name"] not in broken]
+    failures += [miss for run in sound for limit in limits if (miss := limit.miss(run))]
+    if regressions:
+        compared = cast(list[Compared], [run for run in runs if run in tried or run.get("side") == "after"])
+        failures += [
+            line
+            for run in compared
+            if broken.keys().isdisjoint([run["name"], run["baseline"]])
+            for line in _regressions(run)
+        ]
+    notes = []
+    if limits and not failures:
+        notes.append(f"Limits met by {', '.join(run['name'] for run in tried)}.")
+    if limits and (exempt := [run["name"] for run in runs if run not in tried]):
+        notes.append(
+            f"Not held to the limits, as the baseline: {', '.join(exempt)}. --baseline none checks all."
+        )
+    return Gate(failures, [" ".join(notes)] if notes else [])
 
 
-def on_trial(runs: Sequence[Summary], baseline: str) -> list[Summary]:
-    """The runs of a replay or profile that limits apply to: not the baseline's, unless there is no other."""
-    exempt = None if baseline.lower() == "none" else runs[0]["settings"]["analyzer"]["name"]
-    return [run for run in runs if run["settings"]["analyzer"]["name"] != exempt] or list(runs)
-
-
-def candidates(runs: Sequence[Compared]) -> list[Compared]:
-    """The runs of a comparison that limits apply to: those that are no other run's baseline."""
-    baselines = {run["baseline"] for run in runs}
-    return [run for run in runs if run["name"] not in baselines]
-
-
-def regressions(runs: Sequence[Compared]) -> Iterator[str]:
+def on_trial(runs: Sequence[Summary], has_baseline: bool) -> list[Summary]:
+    """The runs that limits apply to: all but the baseline's in each setting, unless there is no other."""
+    has_baseline = has_baseline not in (False, "none")  # TEMP
+    if after := [run for run in runs if run.get("side") == "after"]:
+        runs = after
+        has_baseline = after[0]["settings"]["analyzer"]["name"] == (after[0]["replay_baseline"] or "stock")
+    tried, seen = [], []
     for run in runs:
-        guarded = {path: found for path, found in run["differences"].items() if METRICS[path].guarded}
-        if all(found["low"] is None for found in guarded.values()):
-            yield f"{run['name']} has too few silences to be checked against {run['baseline']}"
-        for path, found in guarded.items():
-            if found["verdict"] == "worse":
-                yield (
-                    f"{run['name']} is worse than {run['baseline']}: {path} changed by {found['value']:+.3g} "
-                    f"({found['low']:+.3g} to {found['high']:+.3g})"
-                )
+        setting = (Situation.of(run["settings"]), run["settings"]["vad"])
+        if (
+            has_baseline
+            and run["settings"]["analyzer"] == runs[0]["settings"]["analyzer"]
+            and setting not in seen
+        ):
+            seen.append(setting)
+        else:
+            tried.append(run)
+    return tried or list(runs)
+
+
+def _regressions(run: Compared) -> Iterator[str]:
+    if not run["changed_silences"]:
+        return
+    guarded = {path: found for path, found in run["differences"].items() if METRICS[path].guarded}
+    if all(found["low"] is None for found in guarded.values()):
+        yield f"{run['name']} has too few silences to be checked against {run['baseline']}"
+    for path, found in guarded.items():
+        if found["verdict"] == "worse":
+            yield (
+                f"{run['name']} is worse than {run['baseline']}: {path} changed by {found['value']:+.3g} "
+                f"({found['low']:+.3g} to {found['high']:+.3g})"
+            )
 
 
 def _parse(text: str, paths: Collection[str]) -> Limit:
@@ -91,6 +135,10 @@ def _parse(text: str, paths: Collection[str]) -> Limit:
         raise BadInput(f"--require {text!r}: {path} is not a rate or a share; leave out the %")
     if _RATE.search(path) and abs(bound) > 1:
         raise BadInput(f"--require {text!r}: a rate is at most 1; write 10 per cent as 0.10 or 10%")
+    if _SHARE.search(path) and not percent and abs(bound) > 1:
+        raise BadInput(
+            f"--require {text!r}: that is {bound:.0%} of a core; write {number}% or, if so, {bound:.0%}"
+        )
     return Limit(text.strip(), path, test, bound)
 
 
@@ -134,3 +182,15 @@ def profile_paths() -> set[str]:
 def _scored_paths() -> Iterator[str]:
     for path in figures_of({**measure([]), "llm_latency": None, "synthetic": None}):
         yield from (f"{path}.0", f"{path}.1") if path.startswith("intervals.") else (path,)
+
+
+def missed_limits(limits: Sequence[Limit], runs: Sequence[Summary]) -> list[str]:  # TEMP
+    return check(limits, runs, has_baseline=False).failures
+
+
+def candidates(runs: list) -> list:  # TEMP
+    return on_trial(runs, any(run["baseline"] for run in runs))
+
+
+def regressions(runs: list) -> list[str]:  # TEMP
+    return [line for run in runs for line in _regressions(run)]

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from analyzers.errors import AnalyzerError
+from harness.base.progress import notify
 from harness.errors import BadInput
-from harness.store.read import Run, load_run
-from harness.store.record import RUN_FILE
+from harness.store.read import Run, Unfinished, load_run
+from harness.store.record import RUN_FILE, folder_stem
 
 # Tried in turn on runs of one name. The first that tells them all apart is added to it.
 _DISTINCTIONS: list[Callable[[Run], object]] = [
@@ -27,14 +29,20 @@ def load_runs(
     llm_latency: float | None = None,
     shared: bool = False,
     baseline: str | Path | None = None,
+    gated: bool = False,
 ) -> list[Run]:
     """The baseline is the first run, unless `baseline` gives another's name or folder.
 
-    A folder of run folders stands for those runs, stock first. Runs on different silences are refused,
-    unless `shared` narrows them to those that all have.
+    A folder of run folders stands for its finished runs, with the baseline of its latest replay first, and
+    two such folders are paired by the runs' names. If an exit code is `gated` on them, a run with no finished
+    namesake is not skipped. Runs on different silences are refused, unless `shared` narrows them to those
+    that all have.
     """
-    found = (run for folder in folders for run in _runs_in(Path(folder).expanduser(), llm_latency))
-    runs = _named_apart(list({run.folder.resolve(): run for run in found}.values()))
+    paths = [Path(folder).expanduser() for folder in folders]
+    found = [_runs_in(path, llm_latency, gated) for path in paths]
+    pairs = len(paths) == 2 and baseline is None and not any((path / RUN_FILE).exists() for path in paths)
+    runs = pairs and _paired(paths, *map(_named_apart, found))
+    runs = runs or _named_apart(list({run.folder.resolve(): run for each in found for run in each}.values()))
     if not runs:
         raise BadInput("no run was given; name run folders, or a folder of them such as results")
     if baseline is not None:
@@ -48,18 +56,62 @@ def load_runs(
     return _on_shared_silences(runs) if other else runs
 
 
-def _runs_in(folder: Path, llm_latency: float | None) -> list[Run]:
+def _runs_in(folder: Path, llm_latency: float | None, gated: bool) -> list[Run]:
     inside = [] if (folder / RUN_FILE).exists() else sorted(folder.glob(f"*/{RUN_FILE}"))
-    runs = [load_run(each, llm_latency) for each in [file.parent for file in inside] or [folder]]
+    if not inside:
+        return [load_run(folder, llm_latency)]
+    runs, unusable = [], {}
+    for file in inside:
+        try:
+            run = load_run(file.parent, llm_latency)
+            run.check_whole()
+            runs.append(run)
+        except (Unfinished, AnalyzerError) as error:
+            unusable[file.parent] = error
+    finished = {folder_stem(run.record) for run in runs}
+    for skipped, problem in unusable.items():
+        if not runs or (gated and not any(skipped.name.startswith(f"{stem}-") for stem in finished)):
+            raise problem
+        notify(f"warning: left out: {problem}")
+
+    names = [run.record.settings["analyzer"]["name"] for run in runs]
+    latest_first = sorted(runs, key=lambda run: run.record.asked, reverse=True)
+    baseline = next((run.record.baseline for run in latest_first if run.record.baseline in names), "stock")
     return sorted(
         runs,
         key=lambda run: (
-            run.record.settings["analyzer"]["name"] != "stock",
+            run.record.settings["analyzer"]["name"] != baseline,
+            # As the replay had them, which puts its first condition first.
+            run.record.asked,
             run.record.settings["condition"] != "clean",
             run.record.started,
             run.name,
         ),
     )
+
+
+def _paired(folders: Sequence[Path], before: list[Run], after: list[Run]) -> list[Run]:
+    """The first folder's runs, then the second's, each named for its folder. Empty if they share no name."""
+    earlier, later = ({run.name for run in runs} for runs in (before, after))
+    if not earlier & later:
+        return []
+    first, second = (folder.resolve().name for folder in folders)
+    if first == second:
+        first, second = "before", "after"
+    for name in sorted(earlier ^ later):
+        notify(f"warning: {name} is only in {folders[name in later]}, so it has no pair")
+    return [replace(_renamed(run, f" {first}"), side="before") for run in before] + [
+        replace(
+            _renamed(run, f" {second}"),
+            side="after",
+            partner=f"{run.name} {first}" if run.name in earlier else None,
+        )
+        for run in after
+    ]
+
+
+def _renamed(run: Run, ending: str) -> Run:
+    return replace(run, record=run.record.model_copy(update={"name": run.name + ending}))
 
 
 def _named_apart(runs: list[Run]) -> list[Run]:
@@ -72,7 +124,7 @@ def _named_apart(runs: list[Run]) -> list[Run]:
         free = (each for each in endings if len({name + ending for ending in each} - taken) == len(alike))
         chosen = next(free, numbered)
         for (position, run), ending in zip(alike.items(), chosen, strict=True):
-            named[position] = replace(run, record=run.record.model_copy(update={"name": name + ending}))
+            named[position] = _renamed(run, ending)
     return named
 
 

@@ -7,29 +7,49 @@ from harness.base.settings import Situation
 from harness.comparing.comparison import Compared, situation_of
 from harness.comparing.differences import JITTER_S, Difference
 from harness.scoring.metrics import METRICS
+from harness.store.summary import headline
 
 Standing = Literal["better", "worse", "trade_off", "as_good", "unclear"]
+Conclusion = Literal[
+    "better", "trade", "keep", "unclear", "same", "one_label", "alone", "baseline_broken", "all_broken"
+]
 
 SPLITS, WAIT = "split_rate", "response_s.mean"
+# The waits leave these turn ends out, so no gain makes up for more of them.
+_FAILURES = {"unanswered_rate", "cut_short_rate"}
+_SITUATION = {
+    "frame_ms": "{:g} ms frames",
+    "stt_latency": "STT {:g} s",
+    "llm_latency": "LLM {:g} s",
+    "voice_latency": "voice {:g} s",
+    "transcript_change": "{:.0%} of transcripts change",
+}
 
 
 class Verdict(TypedDict):
-    """What to choose among the runs of one condition.
+    """What to choose among the runs of one condition, or of one pair where two folders are compared.
 
     Attributes:
+        condition: The audio's, and whatever else tells it from the others, such as `phone, STT 0.3 s`.
+        barred: The runs that are broken, and so have no part in it.
         choice: The run to take instead of the baseline, if there is one.
-        outcome: It is `better`, or a `trade`. With no choice: `keep` the baseline, which is clearly the
-            best; it is `unclear`; the set has only `one_label`; or the baseline is `alone`.
+        outcome: It is `better`, or a `trade`. With no choice: `keep` the baseline, since every other run
+            is clearly worse at something; it is `unclear`; every silence went the `same`; the set has only
+            `one_label`; there is nothing to compare, as the baseline is `alone`; or `baseline_broken`, or
+            `all_broken`.
         gains, costs: The guarded metrics in which the choice is clearly better, and clearly worse.
+        conversations_needed: If `unclear`, about how many more would show the likeliest gain, or loss.
     """
 
     condition: str
     runs: list[str]
+    barred: list[str]
     baseline: str
     choice: str | None
-    outcome: Literal["better", "trade", "keep", "unclear", "one_label", "alone"]
+    outcome: Conclusion
     gains: list[str]
     costs: list[str]
+    conversations_needed: int | None
 
 
 def standing(
@@ -53,44 +73,73 @@ def standing(
 
 
 def verdicts(runs: Sequence[Compared]) -> list[Verdict]:
-    """One for each condition, since runs that heard different things are not rivals."""
-    conditions: dict[Situation, list[Compared]] = {}
-    for run in runs:
-        conditions.setdefault(situation_of(run), []).append(run)
-    return [_verdict(rivals) for rivals in conditions.values()]
+    """One for each condition, since runs that heard different things are not rivals; or one for each pair."""
+    before = {run["name"]: run for run in runs if run["side"] == "before"}
+    situations = list(dict.fromkeys(map(situation_of, runs)))
+    groups = [[before[run["baseline"]], run] for run in runs if run["baseline"] and run["baseline"] in before]
+    groups = groups or [[run for run in runs if situation_of(run) == each] for each in situations]
+    return [_verdict(rivals, describe_situation(situation_of(rivals[0]), situations)) for rivals in groups]
 
 
-def _verdict(rivals: list[Compared]) -> Verdict:
+def describe_situation(situation: Situation, among: Sequence[Situation]) -> str:
+    """Its audio condition, and what else differs among these."""
+    varying = (field for field in Situation._fields[1:] if len({getattr(each, field) for each in among}) > 1)
+    parts = (_SITUATION.get(field, field + " {}").format(getattr(situation, field)) for field in varying)
+    return ", ".join([situation.condition, *parts])
+
+
+def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     names = [run["name"] for run in rivals]
-    challengers = [run for run in rivals if run["baseline"] in names]
+    barred = [run["name"] for run in rivals if run["broken"]]
+    challengers = [run for run in rivals if run["baseline"] in names and not run["broken"]]
     judged = [run for run in challengers if {SPLITS, WAIT} <= run["differences"].keys()]
     best = _strongest(judged)
-    verdict = Verdict(
-        condition=rivals[0]["settings"]["condition"],
+    undecided = [run for run in judged if not _clearly(run, "worse")]
+
+    outcome: Conclusion
+    if barred == names:
+        outcome = "all_broken"
+    elif not (rivals[0]["n_complete"] and rivals[0]["n_incomplete"]):
+        outcome = "one_label"
+    elif not challengers:
+        outcome = "alone"
+    elif all(run["baseline"] in barred for run in challengers):
+        outcome = "baseline_broken"
+    elif best:
+        found = best["differences"]
+        outcome = "trade" if standing(found[SPLITS], found[WAIT]) == "trade_off" else "better"
+    elif not any(run["changed_silences"] for run in challengers):
+        outcome = "same"
+    else:
+        outcome = "keep" if judged and not undecided else "unclear"
+    return Verdict(
+        condition=condition,
         runs=names,
-        baseline=(best and best["baseline"]) or names[0],
+        barred=barred,
+        baseline=next((run["baseline"] for run in [best, *challengers] if run and run["baseline"]), names[0]),
         choice=best["name"] if best else None,
-        outcome="unclear",
+        outcome=outcome,
         gains=_clearly(best, "better") if best else [],
         costs=_clearly(best, "worse") if best else [],
+        conversations_needed=_conversations_needed(undecided) if outcome == "unclear" else None,
     )
-    if not (rivals[0]["n_complete"] and rivals[0]["n_incomplete"]):
-        verdict["outcome"] = "one_label"
-    elif not challengers:
-        verdict["outcome"] = "alone"
-    elif best:
-        verdict["outcome"] = "trade" if {SPLITS, WAIT} & {*verdict["costs"]} else "better"
-    elif all({SPLITS, WAIT} & {*_clearly(run, "worse")} for run in challengers):
-        verdict["outcome"] = "keep"
-    return verdict
 
 
 def _strongest(challengers: list[Compared]) -> Compared | None:
     """The quickest that clearly splits less; failing that, the safest that is clearly quicker."""
+    sound = [run for run in challengers if _FAILURES.isdisjoint(_clearly(run, "worse"))]
     for gain, cost in ((SPLITS, WAIT), (WAIT, SPLITS)):
-        if gaining := [run for run in challengers if gain in _clearly(run, "better")]:
-            return min(gaining, key=lambda run: METRICS[cost].of(run) or 0)
+        if gaining := [run for run in sound if gain in _clearly(run, "better")]:
+            return min(gaining, key=lambda run: (round(headline(run, cost) or 0, 2), headline(run, gain)))
     return None
+
+
+def _conversations_needed(runs: list[Compared]) -> int | None:
+    found = (run["differences"][key] for run in runs for key in (SPLITS, WAIT))
+    estimates = [
+        (each["value"] > 0, each["conversations_needed"]) for each in found if "conversations_needed" in each
+    ]
+    return min(estimates)[1] if estimates else None
 
 
 def _clearly(run: Compared, verdict: Literal["better", "worse"]) -> list[str]:

@@ -26,7 +26,7 @@ from harness.evaluating.scores import (
     read_moments,
 )
 from harness.plan.analyzers import SmartTurn
-from harness.plan.grid import STANDARD_MISS_S, Configuration
+from harness.plan.grid import Configuration
 from harness.running.worker import replay_fast
 from harness.scoring.outcomes import EARLIEST_S, Outcome, score_silence
 from scenarios.passes import Pass
@@ -65,11 +65,10 @@ class Heard:
     def predict(self, rule: Rule) -> list[Outcome]:
         """The replay of a rule, with compute taken as free. `ended_by` only tells the model from the rest."""
         decided = self.scores.decided_by(rule)
-        miss_s = max(STANDARD_MISS_S, rule.backstop_s)
         commits = self._from_label(decided.commit_s, decided.commit_s)
         eagers = self._from_label(decided.eager_s, decided.eager_s)
         responses = self._from_label(decided.response_s(self.llm_latency), decided.commit_s)
-        return [
+        outcomes = [
             replace(
                 stock,
                 commit_s=commit_s,
@@ -77,12 +76,20 @@ class Heard:
                 cancel_s=None,
                 response_s=response_s,
                 ended_by="never_ended" if commit_s is None else "model" if by_model else "backstop",
-                latency_s=miss_s if commit_s is None else commit_s,
-                wait_s=miss_s + self.llm_latency if response_s is None else response_s,
+                wait_s=response_s if stock.is_turn_end else None,
             )
             for stock, commit_s, eager_s, response_s, by_model in zip(
                 self.stock, commits, eagers, responses, np.isfinite(decided.model_s), strict=True
             )
+        ]
+        return [
+            replace(
+                each,
+                split=each.published_split,
+                talk_over=each.published_talk_over,
+                generation=each.published_generation,
+            )
+            for each in outcomes
         ]
 
     def _from_label(self, times: Numbers, decided_at: Numbers) -> list[float | None]:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from analyzers.files import sha256_of
 from analyzers.models import Model
-from analyzers.rules import Rule
+from analyzers.rules import Rule, RuleFile
 from analyzers.server.model_files import find_clip_model
-from harness.base.settings import AnalyzerFacts
+from harness.base.settings import AnalyzerFacts, FittedOn
 
 if TYPE_CHECKING:
     from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
@@ -38,6 +38,10 @@ class Analyzer(ABC):
     @property
     def model_name(self) -> str | None:
         return None
+
+    @property
+    def fitted_on(self) -> list[FittedOn]:
+        return []
 
     @abstractmethod
     def backstop_after_speech(self, vad_stop_secs: float) -> float:
@@ -108,10 +112,25 @@ class Streaming(Analyzer):
     model: Model
     rule: Rule
     cadence: Literal["decisions", "continuous"] = "decisions"
+    rule_file: RuleFile | None = field(default=None, compare=False)
 
     @property
     def model_name(self) -> str:
         return self.model.label
+
+    @property
+    def fitted_on(self) -> list[FittedOn]:
+        card, found = self.model.card, []
+        if saved := self.rule_file:
+            about = map(saved.fitted.get, ("scenarios", "held_out", "llm_latency"))
+            found.append(FittedOn("rule", saved.conversations, *about))
+        sets = [*card.about.get("trained_on", []), card.about.get("dev")]
+        names = [each.get("name") for each in sets if isinstance(each, dict)]
+        return [
+            *found,
+            FittedOn("model", card.conversations),
+            *(FittedOn("model", (), name) for name in names),
+        ]
 
     def backstop_after_speech(self, vad_stop_secs: float) -> float:
         return max(self.rule.backstop_s, vad_stop_secs)

@@ -25,7 +25,7 @@ from harness.running.worker import PATIENCE_S, about, replay_fast, replay_overla
 from harness.sources.fetch import fetch_set
 from harness.store.read import Run
 from harness.store.record import Cost, SetRecord
-from harness.store.write import RunWriter, new_record, open_run
+from harness.store.write import RunWriter, find_fitted_here, new_record, open_run
 from scenarios.passes import Pass, plan_passes
 from scenarios.sets import ScenarioSet
 
@@ -76,8 +76,16 @@ def run_replay(
         silences=len(silences),
         hash=found.fingerprint(recording_hash),
     )
+    baseline = None if str(options.baseline).lower() == "none" else configurations[0].analyzer.name
     records = [
-        new_record(each.name, each.analyzer.model_name, each.describe() | {"paced": len(paced)}, scenarios)
+        new_record(
+            each.name,
+            each.analyzer.model_name,
+            each.describe() | {"paced": len(paced)},
+            scenarios,
+            baseline=baseline,
+            fitted_here=find_fitted_here(each.analyzer.fitted_on, found, each.llm.mean),
+        )
         for each in configurations
     ]
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal, TypedDict, cast, get_args
 
 import numpy as np
 
-from harness.scoring.intervals import Interval, mean_interval, percentile_interval, rate_interval
+from harness.scoring.intervals import Interval, Resamples
 from harness.scoring.outcomes import EndedBy, Outcome
 
 # A rate is a share of silences, and a share is one of a core.
@@ -50,6 +51,10 @@ class Metric:
     def interval(self, figures: Mapping[str, object]) -> Interval | None:
         return figure_at(figures, f"intervals.{self.key}")
 
+    def count(self, figures: Mapping[str, object]) -> list[int] | None:
+        """For a rate: how many, and of how many."""
+        return figure_at(figures, f"counts.{self.key}")
+
     def shown(self, value: float | None) -> str:
         """With no unit but a per cent sign."""
         return "-" if value is None else format(value, _FORMS[self.unit])
@@ -61,8 +66,8 @@ class Metric:
 
 def _time(time: Metric, guarded: Sequence[str] = ()) -> list[Metric]:
     return [
-        replace(time, key=f"{time.key}.{name}", label=f"{time.label} {name}", guarded=name in guarded)
-        for name in (*PERCENTILES, "mean")
+        replace(time, key=f"{time.key}.{name}", label=f"{word} {time.label}", guarded=name in guarded)
+        for name, word in {"p50": "Median", "p90": "p90", "p99": "p99", "mean": "Mean"}.items()
     ]
 
 
@@ -79,22 +84,22 @@ def _commit_from_vad_s(outcome: Outcome) -> float | None:
 _METRICS = [
     Metric(
         "split_rate",
-        "Splits",
+        "Pauses taken for a turn end",
         "rate",
-        "The turn was ended during a pause.",
+        "The caller only paused, and the turn was ended before the bot heard them go on.",
         lambda outcome: outcome.split,
         guarded=True,
     ),
     Metric(
         "effective_split_rate",
-        "Effective splits",
+        "Pauses ended within 0.2 s",
         "rate",
-        "The turn was ended during a pause, or in the 0.2 s after it.",
+        "The turn was ended during the labelled pause, or in the 0.2 s after it.",
         lambda outcome: outcome.effective_split,
     ),
     Metric(
         "talk_over_rate",
-        "Talk-over",
+        "Pauses talked over",
         "rate",
         "The caller heard a reply although they had only paused.",
         lambda outcome: outcome.talk_over,
@@ -102,15 +107,31 @@ _METRICS = [
     ),
     Metric(
         "generation_rate",
-        "LLM calls",
+        "Pauses that called the LLM",
         "rate",
         "A pause started a reply, whether or not it was heard.",
         lambda outcome: outcome.generation,
         guarded=True,
     ),
     Metric(
+        "unanswered_rate",
+        "Turn ends with no reply",
+        "rate",
+        "The caller had finished, and heard no reply.",
+        lambda outcome: outcome.unanswered,
+        guarded=True,
+    ),
+    Metric(
+        "cut_short_rate",
+        "Turn ends cut short",
+        "rate",
+        "The turn was ended while the caller was still saying their last words.",
+        _at_turn_ends(lambda outcome: outcome.cut_short),
+        guarded=True,
+    ),
+    Metric(
         "model_commit_rate",
-        "Model commits",
+        "Turn ends found by a model",
         "rate",
         "A score ended the turn, and not the backstop.",
         _at_turn_ends(lambda outcome: outcome.ended_by == "model"),
@@ -119,16 +140,16 @@ _METRICS = [
     *_time(
         Metric(
             "commit_s",
-            "Commit",
+            "time to end the turn",
             "s",
             "From the end of the caller's speech until the turn is ended.",
-            _at_turn_ends(lambda outcome: outcome.latency_s),
+            _at_turn_ends(lambda outcome: outcome.commit_s),
         )
     ),
     *_time(
         Metric(
             "response_s",
-            "Response",
+            "wait for the reply",
             "s",
             "From the end of the caller's speech until they hear the reply.",
             _at_turn_ends(lambda outcome: outcome.wait_s),
@@ -138,7 +159,7 @@ _METRICS = [
     *_time(
         Metric(
             "commit_from_vad_s",
-            "Commit from the VAD",
+            "time from the VAD",
             "s",
             "From where the VAD put the end of speech until the turn is ended.",
             _at_turn_ends(_commit_from_vad_s),
@@ -147,25 +168,48 @@ _METRICS = [
     *_time(
         Metric(
             "talk_over_s",
-            "Talk-over lasts",
+            "talk-over",
             "s",
             "How long a reply to a pause is heard before it is interrupted.",
             lambda outcome: outcome.talk_over_s,
             paired=False,
         )
     ),
-    Metric("llm_calls.started", "Started", "count", "LLM calls, speculative and ordinary."),
-    Metric("llm_calls.used", "Used", "count", "LLM calls whose reply was heard."),
-    Metric("llm_calls.wasted", "Wasted", "count", "LLM calls that were withdrawn or interrupted unheard."),
+    Metric("llm_calls.started", "LLM calls started", "count", "LLM calls, speculative and ordinary."),
+    Metric("llm_calls.used", "LLM calls used", "count", "LLM calls whose reply was heard."),
+    Metric(
+        "llm_calls.wasted",
+        "LLM calls wasted",
+        "count",
+        "LLM calls that were withdrawn or interrupted unheard.",
+    ),
     Metric("server_failures", "Failed requests", "count", "Requests that the server did not answer in time."),
-    Metric("core_share", "Core share", "share", "CPU time of one call's whole pipeline, over its length."),
-    Metric("rss_mb", "RSS", "MB", "Resident memory at the end of the first call."),
-    Metric("rss_added_mb", "RSS added", "MB", "The memory that the analyzer and its first call added."),
-    Metric("frame_ms_p99", "Frame p99", "ms", "The time that the analyzer spends on a frame of audio."),
-    Metric("late_ms_p99", "Late p99", "ms", "How late frames were played in real time."),
+    Metric(
+        "core_share", "Share of a core", "share", "CPU time of one call's whole pipeline, over its length."
+    ),
+    Metric("rss_mb", "Memory", "MB", "Resident memory at the end of the first call."),
+    Metric("rss_added_mb", "Memory added", "MB", "The memory that the analyzer and its first call added."),
+    Metric(
+        "frame_ms_p99", "Time on a frame, p99", "ms", "The time that the analyzer spends on a frame of audio."
+    ),
+    Metric("late_ms_p99", "Frame lateness, p99", "ms", "How late frames were played in real time."),
     Metric("stale_decisions", "Stale decisions", "count", "Decisions made while the encoder was late."),
 ]
-METRICS = {metric.key: metric for metric in _METRICS}
+# The authors' definitions: a pause stops at its label, and a turn end with no stop is charged a fixed time.
+_PUBLISHED: dict[str, Part] = {
+    "split_rate": lambda outcome: outcome.published_split,
+    "talk_over_rate": lambda outcome: outcome.published_talk_over,
+    "generation_rate": lambda outcome: outcome.published_generation,
+    "commit_s": _at_turn_ends(lambda outcome: outcome.published_commit_s),
+    "response_s": _at_turn_ends(lambda outcome: outcome.published_response_s),
+}
+METRICS = {metric.key: metric for metric in _METRICS} | {
+    f"published.{metric.key}": replace(
+        metric, key=f"published.{metric.key}", part=part, guarded=False, paired=False
+    )
+    for metric in _METRICS
+    if (part := _PUBLISHED.get(metric.key.partition(".")[0]))
+}
 
 
 class Times(TypedDict):
@@ -180,9 +224,11 @@ class Figures(TypedDict):
 
     n_complete: int
     n_incomplete: int
+    conversations: int
     split_rate: float | None
     talk_over_rate: float | None
     generation_rate: float | None
+    unanswered_rate: float | None
     model_commit_rate: float | None
     commit_s: Times
     response_s: Times
@@ -192,9 +238,8 @@ class Figures(TypedDict):
     stale_decisions: int
     server_failures: int
     late_ms_p99: float | None
-    # For each rate: how many, and of how many.
-    counts: dict[str, list[int]]
-    # Nested as the figures are, so read with `Metric.interval`.
+    # These two are nested as the figures are, so read them with `Metric.count` and `Metric.interval`.
+    counts: dict[str, object]
     intervals: dict[str, object]
 
 
@@ -202,14 +247,24 @@ def measure(outcomes: Sequence[Outcome]) -> Figures:
     ends = [outcome for outcome in outcomes if outcome.is_turn_end]
     pauses = [outcome for outcome in outcomes if not outcome.is_turn_end]
     figures: dict[str, object] = {"n_complete": len(ends), "n_incomplete": len(pauses)}
-    counts, intervals = {}, dict[str, object]()
+    figures["conversations"] = len({outcome.group for outcome in outcomes})
+    counts, intervals = dict[str, object](), dict[str, object]()
+
+    # A time's percentiles and its mean share their values.
+    @cache
+    def sample(part: Part) -> tuple[list[float], Resamples | None]:
+        counted = [(value, each.group) for each in outcomes if (value := part(each)) is not None]
+        return [value for value, _ in counted], Resamples(
+            [group for _, group in counted]
+        ) if counted else None
+
     for metric in METRICS.values():
         if metric.part is None:
             continue
-        parts = [part for part in map(metric.part, outcomes) if part is not None]
+        parts, resamples = sample(metric.part)
         if metric.unit == "rate":
-            counts[metric.key] = [int(sum(parts)), len(parts)]
-        value, interval = _measured(metric, parts) if parts else (None, None)
+            _put(counts, metric.key, [int(sum(parts)), len(parts)])
+        value, interval = _measured(metric, parts, resamples) if resamples else (None, None)
         _put(figures, metric.key, value)
         _put(intervals, metric.key, interval)
     started, used = sum(each.llm_calls for each in outcomes), sum(each.llm_calls_used for each in outcomes)
@@ -245,11 +300,11 @@ def _seconds(values: Sequence[float], percentile: float | None) -> float:
     return round(float(np.quantile(values, percentile) if percentile else np.mean(values)), 4)
 
 
-def _measured(metric: Metric, parts: list[float]) -> tuple[float, Interval | None]:
+def _measured(metric: Metric, parts: list[float], resamples: Resamples) -> tuple[float, Interval | None]:
+    values, share = np.array(parts, float), metric.percentile
     if metric.unit == "rate":
-        return sum(parts) / len(parts), rate_interval(sum(parts), len(parts))
-    share = metric.percentile
-    return _seconds(parts, share), percentile_interval(parts, share) if share else mean_interval(parts)
+        return sum(parts) / len(parts), resamples.rate(values)
+    return _seconds(parts, share), resamples.percentile(values, share) if share else resamples.mean(values)
 
 
 def _put(tree: dict[str, Any], path: str, value: object) -> None:
@@ -262,6 +317,3 @@ def _put(tree: dict[str, Any], path: str, value: object) -> None:
 def _endings(outcomes: Sequence[Outcome]) -> dict[EndedBy, int]:
     seen = Counter(outcome.ended_by for outcome in outcomes)
     return {ending: seen[ending] for ending in get_args(EndedBy)}
-
-
-RATES = [key for key, metric in METRICS.items() if metric.unit == "rate"]  # TEMP

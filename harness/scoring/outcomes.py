@@ -1,4 +1,4 @@
-"""What happened in one silence, from its events alone.
+"""What happened to the caller in one silence, from its events alone.
 
 Times are seconds from the labelled end of speech. A decision up to 50 ms before it still counts as made in
 this silence, since labels are not exact; earlier ones are premature.
@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.base.events import Block, Commit, Event
-from harness.scoring.replies import Reply, heard_at, is_observed, replies_of, reply_latency
+from harness.base.events import Block, Commit, Event, Labels
+from harness.scoring.replies import heard_at, is_observed, replies_of, reply_latency
 from scenarios.silence import Label
 
 EndedBy = Literal["model", "backstop", "never_opened", "closed_early", "never_ended"]
@@ -17,13 +17,12 @@ EndedBy = Literal["model", "backstop", "never_opened", "closed_early", "never_en
 EARLIEST_S = -0.05
 # The VAD needs about 0.2 s of speech, so a turn that opens this soon after a pause began before it.
 _OPENING_LAG_S = 0.1
-# How long after a pause the VAD takes to hear the resumed speech and interrupt the reply.
-_INTERRUPTION_S = 0.2
+_EFFECTIVE_LAG_S = 0.2
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """One silence's labels and decisions. What did not happen is None.
+    """One silence's labels and decisions. What did not happen, or does not apply to its label, is None.
 
     Attributes:
         commit_s: The first turn stop in or after this silence.
@@ -33,15 +32,21 @@ class Outcome:
             agent pipeline, when the first reply after that stop was heard.
         ended_by: What made that stop; or why there was no turn to stop, or no stop.
         vad_offset_s: Where the VAD put the end of speech: its nearest stop, less its `stop_secs`.
-        latency_s: `commit_s`, or the run's cost of a miss.
-        wait_s: `response_s`, or that cost plus the LLM's and the voice's latency.
+        cut_short: The turn was closed while the user was still speaking, and no other opened.
+        wait_s: When the user heard a reply to a turn end.
+        heard_again_s: When the pipeline heard the user go on after a pause.
+        split: The turn was ended before that, or cut short. None if no turn was open, as are the next two.
+        talk_over: A reply to that part of the turn was heard.
+        generation: The LLM was called for it.
+        talk_over_s: How long that reply was heard before it was interrupted.
+        published_commit_s: `commit_s` or, as the authors count it, the run's cost of a miss.
+        published_response_s: `response_s`, or that cost plus the LLM's and the voice's latency.
         premature: Turn stops before this silence, in the audio that leads up to it.
         stale: Decisions made on an earlier window than their own.
         late_ms: On the real clock, the 99th percentile of frame lateness.
         server_failures: Requests that a remote analyzer's server did not answer in time, or at all.
-        llm_calls: Calls started in this silence, up to the end of a pause.
+        llm_calls: Calls started in this silence, until the pipeline heard the user go on.
         llm_calls_used: Those of them whose reply was heard.
-        talk_over_s: How long a reply that began during a pause was heard before it was interrupted.
     """
 
     id: str
@@ -59,39 +64,56 @@ class Outcome:
     response_s: float | None
     ended_by: EndedBy
     vad_offset_s: float | None
-    latency_s: float
-    wait_s: float
+    cut_short: bool
+    wait_s: float | None
+    heard_again_s: float | None
+    split: bool | None
+    talk_over: bool | None
+    generation: bool | None
+    talk_over_s: float | None
+    published_commit_s: float
+    published_response_s: float
     premature: int
     stale: int
     late_ms: float | None
-    server_failures: int = 0
-    llm_calls: int = 0
-    llm_calls_used: int = 0
-    talk_over_s: float | None = None
+    server_failures: int
+    llm_calls: int
+    llm_calls_used: int
 
     @property
     def is_turn_end(self) -> bool:
         return self.label == "complete"
 
     @property
-    def split(self) -> bool | None:
-        """The turn was ended during a pause. None for a turn end, as are the next three."""
+    def latency_s(self) -> float:  # TEMP
+        return self.published_commit_s
+
+    @property
+    def no_turn_open(self) -> bool:
+        """The pipeline did not hear the speech before this silence, so there was nothing to decide."""
+        return self.ended_by in ("never_opened", "closed_early") and not self.cut_short
+
+    @property
+    def unanswered(self) -> bool | None:
+        return self.wait_s is None if self.is_turn_end else None
+
+    @property
+    def published_split(self) -> bool | None:
+        """This and the next two are the authors' definitions, which stop at the end of the labelled pause."""
         return self._within_pause(self.commit_s)
 
     @property
-    def effective_split(self) -> bool | None:
-        """The turn was ended before the VAD could hear the user resume."""
-        return self._within_pause(self.commit_s, _INTERRUPTION_S)
-
-    @property
-    def talk_over(self) -> bool | None:
-        """The reply began during a pause."""
+    def published_talk_over(self) -> bool | None:
         return self._within_pause(self.response_s)
 
     @property
-    def generation(self) -> bool | None:
-        """The LLM was called during a pause."""
+    def published_generation(self) -> bool | None:
         return self._within_pause(self.commit_s) or self._within_pause(self.eager_s)
+
+    @property
+    def effective_split(self) -> bool | None:
+        """The authors' split, with an assumed lag for the VAD."""
+        return self._within_pause(self.commit_s, _EFFECTIVE_LAG_S)
 
     def _within_pause(self, at: float | None, grace_s: float = 0.0) -> bool | None:
         if self.is_turn_end or self.gap_s is None:
@@ -100,15 +122,31 @@ class Outcome:
 
 
 def score_silence(block: Block, llm_latency: float, miss_s: float) -> Outcome:
-    """A turn end with no stop costs `miss_s`."""
+    """`miss_s` is what the authors' figures charge for a turn end with no stop."""
     labels, events = block
+    is_end = labels["label"] == "complete"
+    pause_s = math.inf if is_end or labels["gap_s"] is None else labels["gap_s"]
     commit = next((each for each in events if each["event"] == "commit" and each["at"] >= EARLIEST_S), None)
     before = events[: events.index(commit)] if commit else events
     eager_s = _first(events, "eager", EARLIEST_S)
+    ended_by = _ended_by(pause_s, commit, before)
+    closed_s = _named(before, "commit")[-1]["at"] if ended_by == "closed_early" else -math.inf
+    cut_short = closed_s > turn_began_s(labels)
+    judged = not is_end and (cut_short or ended_by not in ("never_opened", "closed_early"))
+
+    # The stop that cut this turn off or finished it, and what was started before the user was heard again.
+    until_s = _heard_again_s(events, pause_s)
+    stop_s = commit["at"] if commit and _precedes_hearing(events, commit["at"], until_s) else None
+    if cut_short and not (is_end and commit):
+        stop_s = closed_s
     replies, reply_s = replies_of(block, llm_latency), reply_latency(block, llm_latency)
+    started = [reply for reply in replies if reply.started_s < until_s or reply.started_s == stop_s]
+    own = [reply for reply in started if reply.started_s >= EARLIEST_S]
+    since_s = math.inf if stop_s is None else max(stop_s, EARLIEST_S) if is_end else stop_s
+    heard = next((each for each in started if each.heard_s is not None and each.heard_s >= since_s), None)
+
     response_s = _response_s(block, commit, before, reply_s) if commit else None
-    pause_s = None if labels["label"] == "complete" else labels["gap_s"]
-    own = [reply for reply in replies if EARLIEST_S <= reply.started_s < (pause_s or math.inf)]
+    speculated = eager_s is not None and eager_s < until_s
     vad_offsets = (round(each["at"] - each["stop_secs"], 4) for each in events if each["event"] == "vad_stop")
     return Outcome(
         id=labels["id"],
@@ -124,18 +162,52 @@ def score_silence(block: Block, llm_latency: float, miss_s: float) -> Outcome:
         eager_s=eager_s,
         cancel_s=None if eager_s is None else _first(events, "cancel", eager_s),
         response_s=response_s,
-        ended_by=_ended_by(pause_s, commit, before),
+        ended_by=ended_by,
         vad_offset_s=min(vad_offsets, key=abs, default=None),
-        latency_s=commit["at"] if commit else miss_s,
-        wait_s=miss_s + reply_s if response_s is None else response_s,
+        cut_short=cut_short,
+        wait_s=heard.heard_s if heard and is_end else None,
+        heard_again_s=until_s if until_s < math.inf else None,
+        split=stop_s is not None if judged else None,
+        talk_over=heard is not None if judged else None,
+        generation=(stop_s is not None or speculated or bool(own)) if judged else None,
+        talk_over_s=heard.lasted_s if heard and judged else None,
+        published_commit_s=commit["at"] if commit else miss_s,
+        published_response_s=miss_s + reply_s if response_s is None else response_s,
         premature=len(_named(before, "commit")),
         stale=sum(each.get("stale", False) for each in events if each["event"] == "score"),
         late_ms=next((each.get("late_ms_p99") for each in events if each["event"] == "end"), None),
         server_failures=len(_named(events, "server_failure")),
         llm_calls=len(own),
         llm_calls_used=sum(reply.heard_s is not None for reply in own),
-        talk_over_s=_talk_over_s(replies, response_s, pause_s),
     )
+
+
+def turn_began_s(labels: Labels) -> float:
+    """A stop before this ended an earlier turn."""
+    return -math.inf if labels["turn_s"] is None else -labels["turn_s"]
+
+
+def _heard_again_s(events: list[Event], pause_s: float) -> float:
+    """The pause's end, if the VAD was hearing speech then; otherwise when the pipeline next did, or never."""
+    quiet = True
+    for event in events:
+        if event["event"] == "vad_stop":
+            if not quiet and event["at"] - event["stop_secs"] >= pause_s:
+                break
+            quiet = True
+        elif event["event"] in ("vad_start", "turn_start"):
+            if event["at"] >= pause_s and quiet:
+                return event["at"]
+            quiet = False
+    return math.inf if quiet else pause_s
+
+
+def _precedes_hearing(events: list[Event], commit_s: float, heard_again_s: float) -> bool:
+    """A stop that was on its way as the VAD heard speech counts too: that speech then opens a new turn."""
+    if commit_s < heard_again_s:
+        return True
+    reopened_s, stopped_s = _first(events, "turn_start", commit_s), _first(events, "vad_stop", heard_again_s)
+    return reopened_s is not None and (stopped_s is None or reopened_s < stopped_s)
 
 
 def _response_s(block: Block, commit: Commit, before: list[Event], reply_s: float) -> float | None:
@@ -145,15 +217,8 @@ def _response_s(block: Block, commit: Commit, before: list[Event], reply_s: floa
     return heard_at([commit, *speculations][-1]["at"], commit["at"], reply_s)
 
 
-def _talk_over_s(replies: list[Reply], response_s: float | None, pause_s: float | None) -> float | None:
-    if response_s is None or pause_s is None or response_s >= pause_s:
-        return None
-    stopped = next((reply.interrupted_s for reply in replies if reply.heard_s == response_s), None)
-    return None if stopped is None else round(stopped - response_s, 4)
-
-
-def _ended_by(pause_s: float | None, commit: Commit | None, before: list[Event]) -> EndedBy:
-    resumed_at = math.inf if pause_s is None else pause_s + _OPENING_LAG_S
+def _ended_by(pause_s: float, commit: Commit | None, before: list[Event]) -> EndedBy:
+    resumed_at = pause_s + _OPENING_LAG_S
     edges = [event["event"] for event in _named(before, "turn_start", "commit") if event["at"] < resumed_at]
     if not edges:
         return "never_opened"

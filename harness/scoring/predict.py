@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from harness.base.events import Block, Event
 from harness.base.settings import Settings
-from harness.scoring.outcomes import EARLIEST_S, Outcome, score_silence
+from harness.scoring.outcomes import EARLIEST_S, Outcome, score_silence, turn_began_s
 from harness.scoring.replies import heard_at
 from scenarios.conditions import parse_condition
 
@@ -31,8 +31,9 @@ class VadSilences:
         began_s: Where the VAD put the end of speech.
         noticed_s: When it said so.
         over_s: When it heard speech again, or the audio ended.
-        heard_again_s: For each labelled silence, the time before which a commit splits it.
+        heard_again_s: For each labelled silence, the time up to which a commit splits it.
         opened: Whether the VAD heard the speech before it.
+        turn_began_s: A commit before this ends an earlier turn, and leaves none open.
     """
 
     blocks: NDArray[np.object_]
@@ -40,8 +41,10 @@ class VadSilences:
     noticed_s: Times
     over_s: Times
     heard_again_s: Times
+    gap_s: Times
     is_end: Flags
     opened: Flags
+    turn_began_s: Times
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> Self:
@@ -55,9 +58,11 @@ class VadSilences:
             began_s=table[..., 0],
             noticed_s=table[..., 1],
             over_s=table[..., 2],
-            heard_again_s=np.array([math.inf if each.is_turn_end else each.gap_s for each in undecided]),
+            heard_again_s=np.array([each.heard_again_s or math.inf for each in undecided]),
+            gap_s=np.array([each.gap_s or math.inf for each in undecided]),
             is_end=np.array([each.is_turn_end for each in undecided], bool),
             opened=np.array([each.ended_by != "never_opened" for each in undecided], bool),
+            turn_began_s=np.array([turn_began_s(block.labels) for block in blocks]),
         )
 
     def rows(self, kept: Flags) -> Self:
@@ -66,10 +71,14 @@ class VadSilences:
     def first(self, times: Times) -> Times:
         """Each silence's first decision that is made before the VAD hears speech, and that counts for it.
 
-        `times` has one for each labelled silence, or one for each of the VAD's.
+        `times` has one for each labelled silence, or one for each of the VAD's. In a pause it may come
+        before the label, where the VAD missed the last words, and so cut the turn short.
         """
         times = times[:, None] if times.ndim == 1 else times
-        made = (times >= np.maximum(self.began_s, EARLIEST_S)) & (times < self.over_s)
+        whole_pause = ~self.is_end[:, None] & (self.over_s >= self.gap_s[:, None])
+        earliest_s = np.maximum(self.began_s, np.where(whole_pause, -np.inf, EARLIEST_S))
+        # An analyzer is given a frame before the VAD's word on it.
+        made = (times >= earliest_s) & (times <= self.over_s)
         return np.where(made, times, np.inf).min(axis=1)
 
     def timer(self, seconds: float) -> Times:
@@ -78,7 +87,11 @@ class VadSilences:
 
     def splits(self, commit_s: Times) -> Flags:
         """Whether each commit splits a pause: `Outcome.split`, quick enough for a search."""
-        return ~self.is_end & (commit_s < self.heard_again_s)
+        return self.judged(commit_s) & np.isfinite(commit_s) & (commit_s <= self.heard_again_s)
+
+    def judged(self, commit_s: Times) -> Flags:
+        """The pauses that a split rate is a share of: those in which a turn was open, or was cut short."""
+        return ~self.is_end & self.opened & (commit_s > np.minimum(self.turn_began_s, EARLIEST_S))
 
     def outcomes(
         self, commit_s: Times, eager_s: Times, by_model: Flags, llm_latency: float, miss_s: float
@@ -105,16 +118,15 @@ def timer_curve(blocks: Sequence[Block], settings: Settings, llm_latency: float)
     if condition.drop or condition.stall or condition.dropout or settings["pipeline"] == "agent":
         return []
     heard = VadSilences.of(blocks)
-    if heard.is_end.all() or not heard.is_end.any():
-        return []
-
-    def point(seconds: float) -> TimerPoint:
+    points = []
+    for seconds in _TIMERS_S.tolist():
         commit_s = heard.timer(seconds)
-        ends = np.nan_to_num(commit_s[heard.is_end], posinf=settings["miss_s"])
-        splits = heard.splits(commit_s)[~heard.is_end]
-        return TimerPoint(seconds, float(splits.mean()), float(heard_at(ends, ends, llm_latency).mean()))
-
-    return [point(seconds) for seconds in _TIMERS_S.tolist()]
+        splits = heard.splits(commit_s)[heard.judged(commit_s)]
+        ends = commit_s[heard.is_end & np.isfinite(commit_s)]
+        if len(splits) and len(ends):
+            wait_s = heard_at(ends, ends, llm_latency).mean()
+            points.append(TimerPoint(seconds, float(splits.mean()), float(wait_s)))
+    return points
 
 
 def _vad_silences(events: list[Event]) -> list[tuple[float, float, float]]:

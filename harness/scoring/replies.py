@@ -16,6 +16,12 @@ class Reply:
     heard_s: float | None = None
     interrupted_s: float | None = None
 
+    @property
+    def lasted_s(self) -> float | None:
+        if self.heard_s is None or self.interrupted_s is None:
+            return None
+        return round(self.interrupted_s - self.heard_s, 4)
+
 
 def heard_at(started_s: Any, commit_s: Any, llm_latency: float) -> Any:
     """When a reply is heard: it waits for both the LLM and the commit. Takes floats or arrays."""
@@ -38,13 +44,13 @@ def reply_latency(block: Block, llm_latency: float) -> float:
     """From starting a reply to its first sound. A draw stands unless the run is scored at another latency."""
     drawn = _audio_start(block)
     if "pipeline" in drawn or drawn.get("llm_mean_s") == llm_latency:
-        return drawn["llm_s"] + drawn.get("voice_s", 0)
+        return drawn.get("llm_s", llm_latency) + drawn.get("voice_s", 0)
     return llm_latency
 
 
 def _audio_start(block: Block) -> AudioStart:
     starts = (event for event in block.events if event["event"] == "audio_start")
-    return next(starts, AudioStart(event="audio_start", at=0))
+    return next(starts, AudioStart(event="audio_start", at=0, peaks=[]))
 
 
 def _observed(events: list[Event]) -> list[Reply]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from analyzers.rules import read_stored
 from harness.base.events import Block
@@ -13,20 +13,30 @@ from harness.errors import BadInput
 from harness.scoring.outcomes import Outcome, score_silence
 from harness.store.record import EVENTS_FILE, PACED_FILE, RUN_FILE, RunRecord, read_blocks
 
+Side = Literal["before", "after"]
 T = TypeVar("T")
+
+
+class Unfinished(BadInput):
+    """A run that was stopped, or whose files were cut short."""
 
 
 @dataclass(frozen=True)
 class Run:
     """A run folder, scored at an LLM latency that need not be the one it ran with.
 
-    `only` narrows it to the silences with those ids, in that order.
+    `only` narrows it to the silences with those ids, in that order. `side` is its folder's place where two
+    folders are compared, and `partner` the name of the run that it is paired with. `reused` is set by a
+    replay that found it finished.
     """
 
     folder: Path
     record: RunRecord
     llm_latency: float
     only: tuple[str, ...] | None = None
+    side: Side | None = None
+    partner: str | None = None
+    reused: bool = False
 
     @property
     def name(self) -> str:
@@ -52,6 +62,9 @@ class Run:
             raise self._unfinished(len(outcomes), f"{planned} paced")
         return outcomes
 
+    def check_whole(self) -> None:
+        self.outcomes, self.paced_outcomes  # noqa: B018
+
     def _each_silence(self, read: Callable[[Block], T]) -> list[T]:
         saved = read_blocks(self.folder / EVENTS_FILE)
         found = [(block.labels["index"], block.labels["id"], read(block)) for block, _ in saved]
@@ -64,8 +77,8 @@ class Run:
     def _score(self, block: Block) -> Outcome:
         return score_silence(block, self.llm_latency, self.record.settings["miss_s"])
 
-    def _unfinished(self, saved: int, planned: object) -> BadInput:
-        return BadInput(
+    def _unfinished(self, saved: int, planned: object) -> Unfinished:
+        return Unfinished(
             f"{self.folder} holds {saved} of its {planned} silences; run its command again to finish it"
         )
 
@@ -79,7 +92,7 @@ def load_run(folder: str | Path, llm_latency: float | None = None) -> Run:
         )
     record = read_stored(RunRecord, folder / RUN_FILE, "run record")
     if record.status != "complete":
-        raise BadInput(f"{folder} did not finish ({record.status}); run its command again to resume it")
+        raise Unfinished(f"{folder} did not finish ({record.status}); run its command again to resume it")
     if not 0 <= (llm_latency or 0) <= 30:
         raise BadInput(f"--llm-latency {llm_latency:g} is out of range; give 0 to 30")
     ran_with = record.settings["llm_latency"]

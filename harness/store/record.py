@@ -1,12 +1,15 @@
 """A run folder's files: what `run.json` holds, and how `events.jsonl` is laid out."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_validator
+from typing_extensions import TypedDict
 
+from analyzers.rules import Rule
 from harness.base.events import Block, Event, Labels
 from harness.base.settings import Settings
 
@@ -15,6 +18,7 @@ EVENTS_FILE = "events.jsonl"
 PACED_FILE = "paced.jsonl"
 SILENCES_FILE = "silences.csv"
 
+_NEEDED = {"streaming": "rule", "timer": "seconds", "smart-turn": "stop_secs", "grace": "stop_secs"}
 _LINE: TypeAdapter[Labels | Event] = TypeAdapter(Annotated[Labels | Event, Field(discriminator="event")])
 
 
@@ -43,6 +47,14 @@ class SetRecord(BaseModel):
     hash: str
 
 
+class FittedHere(TypedDict):
+    """How many of a run's silences are from conversations that its rule or model was fitted on."""
+
+    what: Literal["rule", "model"]
+    silences: int
+    held_out: dict[str, Any] | None
+
+
 class RunRecord(BaseModel):
     """A run's settings and state.
 
@@ -50,6 +62,8 @@ class RunRecord(BaseModel):
         identity: A hash of everything that can change an outcome. Only an equal one resumes the run.
         software: Versions, and a hash of this project's source.
         machine: The CPU and its limits when the run began.
+        asked: When a command last made or reused the run.
+        baseline: The name of the analyzer that this command compared it with.
     """
 
     format: Literal[1] = 1
@@ -64,6 +78,25 @@ class RunRecord(BaseModel):
     machine: dict[str, Any]
     cost: Cost | None = None
     error: str | None = None
+    asked: str = ""
+    baseline: str | None = None
+    fitted_here: FittedHere | None = None
+
+    @model_validator(mode="after")
+    def _lacks_nothing(self) -> Self:
+        analyzer = self.settings["analyzer"]
+        if (needed := _NEEDED.get(analyzer["kind"])) and needed not in analyzer:
+            raise ValueError(f"settings.analyzer has no {needed}")
+        if "rule" in analyzer:
+            Rule.model_validate(analyzer["rule"])
+        if "cpu" not in self.machine:
+            raise ValueError("machine has no cpu")
+        return self
+
+
+def folder_stem(record: RunRecord) -> str:
+    name = f"{record.name}-{record.scenarios.name.removesuffix('.csv')}"
+    return re.sub(r"[^\w.+=]+", "-", name, flags=re.ASCII).strip("-.")[:100]
 
 
 def encode(block: Block) -> bytes:

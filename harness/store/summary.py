@@ -1,16 +1,45 @@
-"""A run as the JSON object that `--json` prints and every table reads."""
+"""A run as the JSON object that `--json` prints and every table reads, with whether it can be trusted."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from statistics import median
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from harness.base.settings import Settings
-from harness.scoring.metrics import Figures, measure
+from harness.scoring.metrics import METRICS, Figures, figure_at, measure
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run
+from harness.store.record import FittedHere
 
 # Less than the distance between two decision points, and well above scheduling noise.
 _SAME_DECISION_S = 0.15
+_MOST_UNANSWERED = 0.25
+_MOST_UNSERVED = 0.1
+# So many silences in a row with a failed request are an outage, however long the run.
+_OUTAGE = 3
+
+Broken = TypedDict("Broken", {"why": str, "try": str})
+
+_DEAF = (
+    "the VAD heard no speech before them",
+    "check the manifest's channel and t, level the audio with --condition clean, or lower --vad-confidence "
+    "and --vad-min-volume",
+)
+_UNOPENED = (
+    "no turn was opened for their last words",
+    "check the start and mute strategies, and the VAD's settings",
+)
+_UNENDED = (
+    "their turns were still open when the audio ended",
+    "give --pipeline agent if the strategy waits for a transcript, --backstop SECONDS if it waits longer "
+    "than 3 s, or a higher --vad-confidence if noise holds the turn open",
+)
+_CUT_SHORT = ("their turns were closed while the caller spoke", "see what closes them with `replay show`")
+_UNHEARD = (
+    "their turns ended but no reply was heard",
+    "see with `replay show` whether transcripts were lost, or noise interrupted the replies",
+)
 
 
 class ClockCheck(TypedDict):
@@ -36,6 +65,9 @@ class Summary(Figures):
     rss_added_mb: float | None
     frame_ms_p99: float | None
     clock_check: ClockCheck | None
+    broken: Broken | None
+    fitted_here: FittedHere | None
+    replay_baseline: str | None
     settings: Settings
 
 
@@ -61,8 +93,19 @@ def summarise(run: Run) -> Summary:
         "rss_added_mb": cost.rss_added_mb if cost else None,
         "frame_ms_p99": cost.frame_ms_p99 if cost else None,
         "clock_check": check_clocks(run.outcomes, paced) if paced and settings["clock"] == "fast" else None,
+        "broken": why_broken(run.outcomes),
+        "fitted_here": record.fitted_here,
+        "replay_baseline": record.baseline,
         "settings": settings,
     }
+
+
+def headline(run: Mapping[str, Any], key: str) -> float | None:
+    """The figure to judge a run by. On calls that it was fitted on, its held-out one if that is worse."""
+    measured, held_out = figure_at(run, key), figure_at(run, f"fitted_here.held_out.{key}")
+    if key not in METRICS or None in (measured, held_out):
+        return measured
+    return (min if METRICS[key].higher_is_better else max)(measured, held_out)
 
 
 def check_clocks(fast: Sequence[Outcome], real: Sequence[Outcome]) -> ClockCheck:
@@ -81,3 +124,40 @@ def check_clocks(fast: Sequence[Outcome], real: Sequence[Outcome]) -> ClockCheck
         ],
         "median_commit_gap_s": round(median(gaps.values()), 4) if gaps else None,
     }
+
+
+def why_broken(outcomes: Sequence[Outcome]) -> Broken | None:
+    """A run that does nothing splits no pause, and would otherwise look the best."""
+    failed = [outcome.server_failures > 0 for outcome in outcomes]
+    outage = max((len(list(streak)) for failing, streak in groupby(failed) if failing), default=0)
+    if outage >= _OUTAGE or _too_many(sum(failed), len(failed), _MOST_UNSERVED):
+        return {
+            "why": f"its server was lost or too slow in {sum(failed)} of {len(failed)} silences",
+            "try": "check that the server is up and keeps up, and replay again",
+        }
+    if ends := [outcome for outcome in outcomes if outcome.is_turn_end]:
+        missed, total, what = [end for end in ends if end.unanswered], len(ends), "turn ends got no reply"
+    else:
+        missed, total, what = (
+            [each for each in outcomes if each.no_turn_open],
+            len(outcomes),
+            "pauses had no turn",
+        )
+    if not _too_many(len(missed), total, _MOST_UNANSWERED):
+        return None
+    [((cause, remedy), count)] = Counter(map(_cause, missed)).most_common(1)
+    mostly = "" if count == len(missed) else "mostly "
+    return {"why": f"{len(missed)} of {total} {what}, {mostly}because {cause}", "try": remedy}
+
+
+def _too_many(count: int, total: int, share: float) -> bool:
+    """One mishap in a small set is not a pattern, unless it is the whole set."""
+    return count > share * total and count >= min(2, total)
+
+
+def _cause(outcome: Outcome) -> tuple[str, str]:
+    if outcome.cut_short:
+        return _CUT_SHORT
+    if outcome.no_turn_open:
+        return _DEAF if outcome.vad_offset_s is None else _UNOPENED
+    return _UNENDED if outcome.commit_s is None else _UNHEARD

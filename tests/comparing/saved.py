@@ -28,19 +28,35 @@ def silences(count=80, conversations=10, tags=("digits",)):
     ]
 
 
-def save_run(out, name, commit_s, heard=None, condition="clean", **settings):
-    """Every silence is committed `commit_s` after it begins."""
+def save_run(out, name, commit_s, heard=None, condition="clean", record=None, **settings):
+    """Each silence is committed `commit_s` after it begins, which may be a function of it, or None for never.
+
+    The VAD hears a caller go on just as they do.
+    """
     heard = heard or silences()
-    configuration = Configuration(Timer(name, commit_s), parse_condition(condition))
+    configuration = Configuration(
+        Timer(name, commit_s if isinstance(commit_s, int | float) else 9), parse_condition(condition)
+    )
     scenarios = SetRecord(name="calls", synthetic=True, silences=len(heard), hash=str(hash(tuple(heard))))
-    record = new_record(name, None, configuration.describe() | {"paced": 0}, scenarios)
-    record.settings |= settings
-    events = [
+    made = new_record(name, None, configuration.describe() | {"paced": 0} | settings, scenarios)
+    with open_run(Path(out), made.model_copy(update=record)) as writer:
+        for index, silence in enumerate(heard):
+            if index in writer.done:
+                continue
+            at = commit_s(silence) if callable(commit_s) else commit_s
+            writer.append(labelled(index, silence, events(at, silence.gap_s)))
+        return writer.finish().folder
+
+
+def events(commit_s, gap_s):
+    commits = commit_s is not None and commit_s < (gap_s or 9)
+    return [
+        {"event": "vad_start", "at": -2.0},
         {"event": "turn_start", "at": -2.0},
-        {"event": "commit", "at": commit_s, "confirmed": False},
+        {"event": "vad_stop", "at": 0.2, "stop_secs": 0.2},
+        *[{"event": "commit", "at": commit_s, "confirmed": False}] * commits,
+        *[{"event": "vad_start", "at": (gap_s or 0) - 0.001}] * bool(gap_s),
+        *[{"event": "turn_start", "at": (gap_s or 0) - 0.001}] * bool(gap_s and commits),
+        {"event": "audio_end", "at": 3.6},
         {"event": "end", "at": 3.6},
     ]
-    with open_run(Path(out), record) as writer:
-        for index, silence in enumerate(heard):
-            writer.append(labelled(index, silence, events))
-        return writer.finish().folder

@@ -1,4 +1,4 @@
-"""How often the intervals hold the true difference. For the table in docs/comparing.md:
+"""How often the intervals hold the truth. For the tables in docs/comparing.md:
 
 python -m tests.comparing.simulation
 """
@@ -69,10 +69,10 @@ def coverage(world, trials):
     for _ in range(trials):
         _, splits, times = world.draw(random, world.sizes)
         intervals = {
-            "rate": resamples.mean_interval(*splits, span=1),
-            "mean": resamples.mean_interval(*times, span=np.ptp(times)),
-            "p50": resamples.percentile_interval(*times, 0.5),
-            "p90": resamples.percentile_interval(*times, 0.9),
+            "rate": resamples.mean_change(*splits, span=1),
+            "mean": resamples.mean_change(*times, span=np.ptp(times)),
+            "p50": resamples.percentile_change(*times, 0.5),
+            "p90": resamples.percentile_change(*times, 0.9),
         }
         for name, (low, high) in intervals.items():
             held[name].append(low - 1e-9 <= truth[name] <= high + 1e-9)
@@ -81,6 +81,23 @@ def coverage(world, trials):
     return {name: float(np.mean(each)) for name, each in held.items() if each}
 
 
+def single_run_coverage(world, trials):
+    """For the first analyzer's own figures."""
+    random = np.random.default_rng(1)
+    _, _, (times, _) = world.draw(random, (1,) * 300_000)
+    truth = (world.split_rates[0], times.mean(), *np.quantile(times, [0.5, 0.9]))
+    resamples = Resamples(world.draw(random, world.sizes)[0])
+    held = []
+    for _ in range(trials):
+        _, (splits, _), (times, _) = world.draw(random, world.sizes)
+        percentiles = (resamples.percentile(times, share) for share in (0.5, 0.9))
+        intervals = (resamples.rate(splits), resamples.mean(times), *percentiles)
+        held.append([low <= true <= high for (low, high), true in zip(intervals, truth, strict=True)])
+    return dict(zip(STATISTICS, np.mean(held, axis=0).tolist(), strict=True))
+
+
 if __name__ == "__main__":
-    for name, world in WORLDS.items():
-        print(name, *(f"{what} {share:.1%}" for what, share in coverage(world, 1000).items()), sep=" | ")
+    for title, covered in {"Differences": coverage, "One run": single_run_coverage}.items():
+        print(title)
+        for name, world in WORLDS.items():
+            print(name, *(f"{what} {share:.1%}" for what, share in covered(world, 1000).items()), sep=" | ")

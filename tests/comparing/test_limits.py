@@ -31,7 +31,7 @@ def pair(replay):
 )
 def test_a_miss_exits_1_and_names_the_metric(replay, pair, limit, miss):
     finished = replay("compare", *pair, "--require", "n_complete>0", "--require", limit, "--json")
-    [line] = finished.err.splitlines()
+    line = finished.err.splitlines()[0]
     assert finished.code == (1 if miss else 0)
     assert (miss or "Limits met by quick") in line
     assert len(json.loads(finished.out)["runs"]) == 2
@@ -43,10 +43,18 @@ def test_the_baseline_is_checked_only_when_it_is_alone_or_there_is_none(replay, 
 
 
 def test_in_a_grid_no_run_of_the_baseline_is_checked_unless_there_is_no_other():
-    stock, far15 = ({"settings": {"analyzer": {"name": name}}} for name in ("stock", "far15"))
-    assert on_trial([stock, far15, stock, far15], "stock") == [far15, far15]
-    assert on_trial([stock, stock], "stock") == [stock, stock]
-    assert on_trial([stock, far15], "none") == [stock, far15]
+    def run(name, condition):
+        settings = {"analyzer": {"name": name}, "condition": condition, "vad": {}, "frame_ms": 20}
+        return {"settings": settings | {"llm_latency": 0.8}}
+
+    grid = [run(name, condition) for condition in ("clean", "phone") for name in ("stock", "far15")]
+    assert on_trial(grid, has_baseline=True) == grid[1::2]
+    assert on_trial(grid[::2], has_baseline=True) == grid[::2]
+    assert on_trial(grid, has_baseline=False) == grid
+
+
+def test_a_run_that_is_exempt_as_the_baseline_is_named(replay, pair):
+    assert "as the baseline: stock" in replay("compare", *pair, "--require", "split_rate<=0.5").err
 
 
 @pytest.mark.parametrize("command", [(), ("profile",)])
@@ -58,6 +66,7 @@ def test_in_a_grid_no_run_of_the_baseline_is_checked_unless_there_is_no_other():
         ("split_rate", "in quotes"),
         ("split_rate<=nan", "not a limit"),
         ("split_rate<=10", "0.10 or 10%"),
+        ("core_share<=5", "write 5%"),
         ("rss_mb<=10%", "leave out the %"),
     ],
 )
@@ -86,7 +95,7 @@ def test_only_a_change_beyond_noise_is_a_regression(replay, pair):
 
 
 def test_too_few_silences_to_find_a_regression_is_no_pass(replay):
-    runs = [save_run("results", name, 0.2, silences(2)) for name in ("stock", "other")]
+    runs = [save_run("results", f"timer:{at}", at, silences(2)) for at in (0.2, 0.5)]
     finished = replay("compare", *runs, "--fail-on-regression")
     assert (finished.code, "too few silences" in finished.err) == (1, True)
 

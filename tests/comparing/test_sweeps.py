@@ -27,6 +27,7 @@ def test_the_best_trade_offs_are_those_that_nothing_beats(points):
     settings = {"condition": "clean", "frame_ms": 20}
     runs = [
         {"split_rate": splits, "response_s": {"mean": wait}, "settings": settings, "llm_latency": 0.8}
+        | {"broken": None, "unanswered_rate": 0}
         for splits, wait in points
     ]
     # From the fewest splits up, each best point is quicker than all before it.

@@ -1,0 +1,167 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from harness.base.cache import recording_hash
+from harness.base.settings import FittedOn
+from harness.comparing.comparison import compare_runs
+from harness.comparing.load import load_runs
+from harness.comparing.verdict import verdicts
+from harness.store.write import find_fitted_here
+from scenarios.sets import ScenarioSet
+from tests.comparing.saved import save_run, silences
+
+pytestmark = pytest.mark.usefixtures("replay")
+
+
+def judged(*folders):
+    compared = compare_runs(load_runs(folders))
+    return {run["name"]: run for run in compared}, verdicts(compared)
+
+
+def knowing(end_s):
+    """Holds every pause, and ends a finished turn at `end_s`."""
+    return lambda silence: end_s if silence.is_turn_end else None
+
+
+@pytest.mark.parametrize(
+    ("commit_s", "outcome", "choice"),
+    [
+        (knowing(0.5), "better", "other"),
+        (1.2, "trade", "other"),
+        (0.2, "trade", "other"),
+        (0.9, "keep", None),
+        (0.5, "same", None),
+        (lambda silence: None if silence.id in ("s3", "s7") else 0.5, "unclear", None),
+    ],
+)
+def test_what_to_choose(commit_s, outcome, choice):
+    _, [verdict] = judged(save_run("r", "stock", 0.5), save_run("r", "other", commit_s))
+    assert (verdict["outcome"], verdict["choice"]) == (outcome, choice)
+    assert bool(verdict["costs"]) == (outcome == "trade")
+    assert bool(verdict["conversations_needed"]) == (outcome == "unclear")
+
+
+def test_a_run_that_does_nothing_wins_nothing_and_fails_every_gate(replay):
+    save_run("r", "stock", 0.5), save_run("r", "idle", None)
+    runs, [verdict] = judged("r")
+    idle = runs["idle"]
+    assert (idle["split_rate"], idle["unanswered_rate"], idle["response_s"]["mean"]) == (0, 1, None)
+    assert (idle["best_trade_off"], idle["differences"]) == (None, {})
+    assert (verdict["choice"], verdict["barred"]) == (None, ["idle"])
+    for gate in (["--require", "split_rate<=10%"], ["--fail-on-regression"]):
+        for baseline in ("stock", "idle"):
+            finished = replay("compare", "r", "--baseline", baseline, *gate)
+            assert (finished.code, "40 of 40 turn ends got no reply" in finished.err) == (1, True)
+
+
+def test_nothing_is_chosen_over_a_broken_baseline():
+    _, [verdict] = judged(save_run("r", "stock", None), save_run("r", "other", 0.5))
+    assert (verdict["outcome"], verdict["choice"]) == ("baseline_broken", None)
+
+
+def test_clearly_more_unanswered_turn_ends_are_a_regression_that_no_gain_outweighs(replay):
+    def careless(silence):
+        return 0.3 if silence.is_turn_end and int(silence.id[1:]) % 22 > 2 else None
+
+    heard = silences(200)
+    runs, [verdict] = judged(save_run("r", "stock", 0.5, heard), save_run("r", "careless", careless, heard))
+    assert (runs["careless"]["broken"], verdict["choice"], runs["stock"]["best_trade_off"]) == (
+        None,
+        None,
+        True,
+    )
+    assert "unanswered_rate" in replay("compare", "r", "--fail-on-regression").err
+
+
+def test_each_condition_has_its_own_verdict_and_says_what_it_does_to_each_analyzer():
+    """On the phone `other` is slower than stock is on clean audio, but quicker than stock is there."""
+    for condition, waits in {"clean": (0.5, 0.8), "phone": (1.5, 1.0)}.items():
+        for name, wait in zip(("stock", "other"), waits, strict=True):
+            save_run("r", name, knowing(wait), condition=condition)
+    runs, found = judged("r")
+    assert [(each["condition"], each["choice"]) for each in found] == [
+        ("clean", None),
+        ("phone", "other phone"),
+    ]
+    effects = {name: effect for name, run in runs.items() if (effect := run["condition_effect"])}
+    assert {
+        name: (its["against"], its["differences"]["response_s.mean"]["value"])
+        for name, its in effects.items()
+    } == {
+        "stock phone": ("stock clean", 1.0),
+        "other phone": ("other clean", 0.2),
+    }
+
+
+def test_a_rule_is_judged_by_its_held_out_figure_on_calls_that_it_was_fitted_on(replay):
+    seen = {"what": "rule", "silences": 80, "held_out": {"split_rate": 0.5}}
+    save_run("r", "stock", 0.5), save_run("r", "rule", knowing(0.5), record={"fitted_here": seen})
+    runs, [verdict] = judged("r")
+    assert (runs["rule"]["split_rate"], runs["rule"]["differences"]["split_rate"]["value"]) == (0, 0)
+    assert verdict["choice"] is None
+    finished = replay("compare", "r", "--require", "split_rate<=10%")
+    assert (finished.code, "0.5 on held-out calls" in finished.err) == (1, True)
+
+
+def test_fitted_calls_are_known_by_their_audio_and_in_old_files_by_the_sets_name():
+    for name in ("fitted", "copy", "other"):
+        Path(name).write_text(str(name == "other"))
+    heard = [
+        replace(each, audio=Path(name))
+        for each, name in zip(silences(3), ["copy", "copy", "other"], strict=True)
+    ]
+    found, held_out = ScenarioSet("calls.csv", tuple(heard)), {"split_rate": 0.2, "response_s": {"mean": 1}}
+    rule = FittedOn("rule", (recording_hash(Path("fitted"))[:16],), "old.csv", held_out, 0.8)
+    assert find_fitted_here([rule], found, 0.8) == {"what": "rule", "silences": 2, "held_out": held_out}
+    assert find_fitted_here([rule], found, 0.3)["held_out"] == {"split_rate": 0.2}
+    assert find_fitted_here([rule], ScenarioSet("old.csv", tuple(heard[2:])), 0.8) is None
+    assert find_fitted_here([FittedOn("model", (), "calls.csv")], found, 0.8)["silences"] == 3
+
+
+def test_two_folders_are_paired_by_name(replay):
+    for name, commit_s in {"stock": 0.2, "far15": 1.2, "timer": 0.5}.items():
+        save_run("main", name, commit_s)
+    shutil.copytree("main", "pr")
+    for other in ("pr", "main"):
+        assert (
+            replay("compare", "main", other, "--fail-on-regression", "--require", "split_rate<=50%").code == 0
+        )
+    assert {verdict["outcome"] for verdict in judged("main", "pr")[1]} == {"same"}
+
+    shutil.rmtree(next(Path("pr").glob("far15*")))
+    changed = save_run("pr", "far15", 0.9, record={"software": {"pipecat-ai": "9.9"}})
+    runs, _ = judged("main", "pr")
+    assert {
+        name: (run["baseline"], run["changed_silences"]) for name, run in runs.items() if run["baseline"]
+    } == {
+        "stock pr": ("stock main", 0),
+        "timer pr": ("timer main", 0),
+        "far15 pr": ("far15 main", 60),
+    }
+    assert (runs["far15 pr"]["software_changes"]["pipecat-ai"][1], runs["stock pr"]["software_changes"]) == (
+        "9.9",
+        {},
+    )
+    finished = replay("compare", "main", "pr", "--fail-on-regression")
+    assert (finished.code, "far15 pr is worse than far15 main: split_rate" in finished.err) == (1, True)
+
+    record = json.loads((changed / "run.json").read_text())
+    (changed / "run.json").write_text(json.dumps(record | {"status": "failed"}))
+    skipped = replay("compare", "main", "pr")
+    assert (skipped.code, "did not finish" in skipped.err, "far15 is only in main" in skipped.err) == (
+        0,
+        True,
+        True,
+    )
+    assert replay("compare", "main", "pr", "--fail-on-regression").code == 2
+
+
+def test_a_folders_baseline_is_that_of_its_latest_replay():
+    for baseline in ("timer", "far15"):
+        for name in ("stock", "timer", "far15"):
+            save_run("r", name, 0.5, record={"baseline": baseline})
+        assert load_runs(["r"])[0].name == baseline
