@@ -7,9 +7,10 @@ from collections.abc import Callable
 from loguru import logger
 from pipecat.audio.turn.base_turn_analyzer import EndOfTurnState
 from pipecat.audio.vad.vad_analyzer import VAD_START_SECS
-from pipecat.metrics.metrics import MetricsData, TurnMetricsData
+from pipecat.metrics.metrics import TurnMetricsData
 from pydantic import Field
 
+from analyzers.clocked import Verdict
 from analyzers.features import Floats
 from analyzers.server.client import ServerFailure, TurnClient
 from analyzers.server.model import ClipModel
@@ -61,23 +62,24 @@ class AskingAnalyzer(TimerAnalyzer):
         super().__init__(params=params, sample_rate=sample_rate)
 
     def update_vad_start_secs(self, vad_start_secs: float) -> None:
+        super().update_vad_start_secs(vad_start_secs)
         self._vad_start_secs = vad_start_secs
 
-    def append_audio(self, buffer: bytes, is_speech: bool) -> EndOfTurnState:
+    def _hear(self, pcm: bytes, is_speech: bool) -> EndOfTurnState:
         if is_speech and not self._speaking:
             if self._speech_opens_clip():
                 self._clip_bytes = 2 * self._samples(self._params.pre_roll_secs + self._vad_start_secs)
             self._forget_silence()
         self._speaking = is_speech
-        self._clip_bytes += len(buffer)
-        self._recent += buffer
+        self._clip_bytes += len(pcm)
+        self._recent += pcm
         del self._recent[: -2 * self._samples(MAX_AUDIO_S)]
-        state = super().append_audio(buffer, is_speech)
+        state = super()._hear(pcm, is_speech)
         # Pipecat asks for the verdict again straight away.
         self._ended = state == EndOfTurnState.COMPLETE
         return state
 
-    async def analyze_end_of_turn(self) -> tuple[EndOfTurnState, MetricsData | None]:
+    async def _judge(self) -> Verdict:
         self._speaking = False
         state = EndOfTurnState.COMPLETE if self._ended else self._check()
         if self._question:
@@ -95,7 +97,7 @@ class AskingAnalyzer(TimerAnalyzer):
 
     async def cleanup(self) -> None:
         question = self._question
-        self.clear()
+        await super().cleanup()
         if question:
             await asyncio.wait([question])
 

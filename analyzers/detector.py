@@ -20,7 +20,7 @@ class StreamingEOT(ScoreStream):
         hop_s: Audio between scores.
         refresh_s: Audio between encoder runs.
         threads: onnxruntime threads for the encoder.
-        sr: Sample rate of the audio. Rates other than 16 kHz also need soxr.
+        sr: Sample rate of the audio.
         silence_grid: Whether to run the encoder afresh at each point of `SILENCE_GRID`.
         vad_stop_secs: How much silence has passed when `is_speech` turns false.
         worker: Whether the encoder runs on a thread of its own.

@@ -1,35 +1,33 @@
 """A Pipecat stop strategy that starts the reply before the turn is committed."""
 
-import asyncio
 from typing import Any
 
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
-from pipecat.frames.frames import (
-    Frame,
-    InputAudioRawFrame,
-    InterimTranscriptionFrame,
-    TranscriptionFrame,
-    UserTurnResponseCancelFrame,
-    VADUserStartedSpeakingFrame,
-    VADUserStoppedSpeakingFrame,
-)
-from pipecat.turns.types import UserTurnSpeculation
-from pipecat.turns.user_stop.eager_match_policy import EagerMatchPolicy, NormalizedMatch
-from pipecat.turns.user_stop.turn_analyzer_user_turn_stop_strategy import TurnAnalyzerUserTurnStopStrategy
+from pipecat.frames import frames
+from pipecat.frames.frames import Frame
+from pipecat.processors.frame_processor import FrameProcessor, FrameProcessorSetup
+from pipecat.turns.user_stop import TurnAnalyzerUserTurnStopStrategy
+from pipecat.turns.user_stop.eager_match_policy import EagerMatchPolicy, ExactMatch
+
+from analyzers.compat import finalizes_transcript, held_by_caller
+from analyzers.early_reply import EarlyReply, WatchedReply
 
 
 class TurnAnalyzerEagerUserTurnStopStrategy(TurnAnalyzerUserTurnStopStrategy):
-    """Speculates when the analyzer's `pop_eager` says so; the commit then confirms or withdraws the reply.
+    """Speculates once the analyzer's `pop_eager` says so and the STT has delivered the turn's words.
 
-    With an analyzer that has no `pop_eager` it behaves as its base class. It also passes the VAD's
-    `stop_secs` on to an analyzer that has `update_vad_stop_secs`.
+    With an analyzer that has no `pop_eager` it behaves as its base class. An analyzer that has
+    `update_vad_stop_secs` is given the VAD's delay, and one that has `update_transcript` the turn's words.
 
     Args:
         turn_analyzer: The analyzer.
-        match_policy: Whether the transcript at the commit is still the one that was answered.
+        match_policy: Whether the user's message is still the one that was answered. By default, exactly.
         speculation_timeout: Seconds after which an unconfirmed reply is withdrawn.
         **kwargs: As for the base class.
     """
+
+    _finals: str
+    _asked: str | None
 
     def __init__(
         self,
@@ -40,100 +38,119 @@ class TurnAnalyzerEagerUserTurnStopStrategy(TurnAnalyzerUserTurnStopStrategy):
         **kwargs: Any,
     ) -> None:
         super().__init__(turn_analyzer=turn_analyzer, **kwargs)
-        self._analyzer = turn_analyzer
-        self._match_policy = match_policy or NormalizedMatch()
-        self._speculation_timeout = speculation_timeout
-        self._speculation: UserTurnSpeculation | None = None
-        self._confirmed = False
-        self._expiry: asyncio.Task | None = None
-        self._user_speaking = False
-        self._finals: list[str] = []
-        self._interim = ""
+        self.turn_analyzer = turn_analyzer
+        self._reply_settings = (self, match_policy or ExactMatch(), speculation_timeout)
+        self._reply = EarlyReply(*self._reply_settings)
+        self._turn_is_open = self._user_speaking = False
+        self._forget_turn()
+
+    @property
+    def decision_scheduled(self) -> bool:
+        """Makes Pipecat's stop timeout wait for a longer backstop."""
+        return getattr(self.turn_analyzer, "outlasts_stop_timeout", False)
+
+    async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
+        await super().setup(setup)
+        host = held_by_caller(FrameProcessor)
+        if hasattr(host, "aggregation_string") and hasattr(self.turn_analyzer, "pop_eager"):
+            self._reply = WatchedReply(*self._reply_settings, aggregator=host, setup=setup)
+
+    async def cleanup(self) -> None:
+        self._reply.close()
+        await super().cleanup()
 
     async def process_frame(self, frame: Frame) -> None:
-        is_audio = isinstance(frame, InputAudioRawFrame)
-        if not is_audio:
-            await self._follow(frame)
+        is_audio = isinstance(frame, frames.InputAudioRawFrame)
+        has_news = not is_audio and await self._follow(frame)
 
         await super().process_frame(frame)
 
-        if (is_audio or isinstance(frame, VADUserStoppedSpeakingFrame)) and self._should_speculate():
-            self._speculation = UserTurnSpeculation(text=self._transcript())
-            self._expiry = self.create_task(self._expire())
-            await self.start_user_turn_speculation(self._speculation)
-            # Let the LLM take the context in. If the user resumes on this very frame, the withdrawal would
-            # otherwise overtake it, and the reply would be made and held all the same.
-            await asyncio.sleep(0)
+        if (is_audio or has_news) and self._ask_analyzer("pop_eager") and not self._user_speaking:
+            self._eager = has_news = True
+        if has_news:
+            await self._speculate()
 
     async def report_user_turn_stopped(
         self, *, enable_user_speaking_frames: bool | None = None, confirms_speculation: bool = False
     ) -> None:
-        if self._speculation and self._match_policy.matches(self._speculation.text, self._transcript()):
-            self._confirmed = confirms_speculation = True
-            await self._stop_expiry()
-        else:
-            await self._withdraw()
+        self._eager = False
         await super().report_user_turn_stopped(
-            enable_user_speaking_frames=enable_user_speaking_frames, confirms_speculation=confirms_speculation
+            enable_user_speaking_frames=enable_user_speaking_frames,
+            confirms_speculation=await self._reply.confirm(self._finals) or confirms_speculation,
         )
 
     async def handle_user_turn_started(self) -> None:
-        await self._cross_turn_boundary()
+        self._turn_is_open = True
+        self._forget_turn()
+        await self._reply.withdraw()
         await super().handle_user_turn_started()
 
     async def handle_user_turn_stopped(self) -> None:
-        await self._cross_turn_boundary()
+        self._turn_is_open = False
+        self._forget_turn()
+        await self._reply.end_turn()
         await super().handle_user_turn_stopped()
 
-    async def cleanup(self) -> None:
-        await self._forget()
-        await super().cleanup()
+    async def _follow(self, frame: Frame) -> bool:
+        """Returns whether the frame may be what a speculation was waiting for."""
+        match frame:
+            case frames.VADUserStartedSpeakingFrame():
+                self._user_speaking = True
+                self._forget_silence()
+                await self._reply.withdraw()
+            case frames.VADUserStoppedSpeakingFrame():
+                self._user_speaking = False
+                self._ask_analyzer("update_vad_stop_secs", frame.stop_secs)
+                return True
+            case frames.InterimTranscriptionFrame():
+                self._words_are_final = False
+                self._ask_analyzer("update_transcript", f"{self._finals} {frame.text}".strip())
+            case frames.TranscriptionFrame():
+                self._words_are_final = True
+                self._finals = f"{self._finals} {frame.text.strip()}".strip()
+                self._ask_analyzer("update_transcript", self._finals)
+                return True
+            case frames.UserTurnResponseCancelFrame():
+                await self._reply.note_cancel(frame)
+            case frames.LLMContextFrame(speculation=True):
+                await self._reply.note_request()
+            case frames.SpeechControlParamsFrame(vad_params=vad) if vad:
+                self._ask_analyzer("check_vad", vad.model_dump())
+            case frames.EndFrame() | frames.CancelFrame():
+                self._ask_analyzer("stop_clock")
+            case _ if finalizes_transcript(frame):
+                self._words_are_final = True
+                return True
+        return False
 
-    async def _follow(self, frame: Frame) -> None:
-        if isinstance(frame, VADUserStartedSpeakingFrame):
-            self._user_speaking = True
-            await self._withdraw()
-        elif isinstance(frame, VADUserStoppedSpeakingFrame):
-            self._user_speaking = False
-            if hasattr(self._analyzer, "update_vad_stop_secs"):
-                self._analyzer.update_vad_stop_secs(frame.stop_secs)
-        elif isinstance(frame, TranscriptionFrame):
-            self._finals.append(frame.text)
-            self._interim = ""
-        elif isinstance(frame, InterimTranscriptionFrame):
-            self._interim = frame.text
-        elif isinstance(frame, UserTurnResponseCancelFrame):
-            await self._forget()
+    async def _speculate(self) -> None:
+        """Once for each version of the words, so that a reply that was given up is not asked for again."""
+        if not self._words_are_final and self.wait_for_transcript:
+            return
+        if self._new_question() is not None:
+            await self._reply.withdraw()
+        # Withdrawing takes a moment, in which anything can happen.
+        if (question := self._new_question()) is not None and self._reply.answered is None:
+            self._asked = question
+            await self._reply.start(question)
 
-    def _should_speculate(self) -> bool:
-        eager = hasattr(self._analyzer, "pop_eager") and self._analyzer.pop_eager()
+    def _new_question(self) -> str | None:
         # An analyzer stops being triggered once it has called the turn complete.
-        return eager and self._analyzer.speech_triggered and not self._user_speaking and not self._speculation
+        if not (self._eager and self._turn_is_open and self.turn_analyzer.speech_triggered):
+            return None
+        question = self._reply.question(self._finals, self.wait_for_transcript)
+        return None if question == self._asked else question
 
-    def _transcript(self) -> str:
-        return " ".join(filter(None, map(str.strip, [*self._finals, self._interim])))
+    def _ask_analyzer(self, method: str, *arguments: object) -> Any:
+        """Call a method that an analyzer may or may not have."""
+        call = getattr(self.turn_analyzer, method, None)
+        return call(*arguments) if call else None
 
-    async def _cross_turn_boundary(self) -> None:
-        await (self._forget() if self._confirmed else self._withdraw())
-        self._finals.clear()
-        self._interim = ""
+    def _forget_turn(self) -> None:
+        self._finals = ""
+        self._ask_analyzer("update_transcript", "")
+        self._forget_silence()
 
-    async def _expire(self) -> None:
-        await asyncio.sleep(self._speculation_timeout)
-        self._expiry = None
-        await self._withdraw()
-
-    async def _withdraw(self) -> None:
-        if self._speculation:
-            await self._forget()
-            await self.cancel_user_turn_speculation()
-
-    async def _forget(self) -> None:
-        self._speculation = None
-        self._confirmed = False
-        await self._stop_expiry()
-
-    async def _stop_expiry(self) -> None:
-        if self._expiry:
-            expiry, self._expiry = self._expiry, None
-            await self.cancel_task(expiry)
+    def _forget_silence(self) -> None:
+        self._eager = self._words_are_final = False
+        self._asked = None

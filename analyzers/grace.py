@@ -50,12 +50,12 @@ class GraceAnalyzer(AskingAnalyzer):
         self._silence_only = False
         super().__init__(model or ClipModel(), params or GraceParams(), sample_rate)
 
-    def append_audio(self, buffer: bytes, is_speech: bool) -> EndOfTurnState:
+    def _hear(self, pcm: bytes, is_speech: bool) -> EndOfTurnState:
         if isinstance(self._model, TurnClient) and not self._health_check:
             self._health_check = asyncio.create_task(self._check_health(self._model))
         if is_speech and self._asked:
             self._rounds_used += 1
-        return super().append_audio(buffer, is_speech)
+        return super()._hear(pcm, is_speech)
 
     def clear(self) -> None:
         super().clear()

@@ -21,11 +21,11 @@ class StreamingEOTParams(BaseTurnParams):
         precision: The encoder's precision, if not that model's default.
         rule: Thresholds. Defaults to the model's `far10`.
         stop_secs: The backstop, if not the rule's: silence that ends the turn whatever the model says.
-        vad_stop_secs: The VAD's `stop_secs`. The eager strategy keeps it up to date by itself.
+        vad_stop_secs: The VAD's `stop_secs`, outside a pipeline. In one, the VAD's own is used.
         cadence: `decisions` runs the encoder only where the rule needs it; `continuous` every 320 ms too.
         worker: Whether the encoder runs off the event loop.
         threads: onnxruntime threads for the encoder.
-        wait_s: How long the VAD's stop waits for the encoder. A later result is taken at the next frame.
+        wait_s: How long the VAD's stop waits for the encoder. A later result is taken when it comes.
         max_defer_s: In `continuous`, how long a decision waits before it scores an earlier window.
     """
 

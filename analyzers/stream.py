@@ -80,6 +80,9 @@ class ScoreStream:
     """Runs the encoder only at decision points. A late result is waited for, never replaced.
 
     Time is counted in samples, so the windows do not depend on frame size or on the machine's speed.
+
+    Attributes:
+        scorer: Turns the network's reading into a score's `p_end`.
     """
 
     def __init__(
@@ -94,7 +97,10 @@ class ScoreStream:
         wanted: Callable[[float], bool] = lambda point: True,
     ) -> None:
         self.vad_stop_secs = vad_stop_secs
+        self.scorer: Callable[[Reading], float] = lambda reading: reading.p_end
         self._network = network
+        self._ask_once = False
+        self._asked: Request | None = None
         self._points = tuple(points)
         self._sample_rate = sample_rate
         self._lead_s = lead_s
@@ -109,6 +115,11 @@ class ScoreStream:
         self.speaking = False
 
     @property
+    def t(self) -> float:
+        """Seconds of audio so far."""
+        return self._position / self._sample_rate
+
+    @property
     def tau(self) -> float:
         """Seconds of silence so far, counting the part that the VAD took to notice it."""
         return 0.0 if self.speaking else (self._position - self._speech_ended_at) / self._sample_rate
@@ -117,6 +128,14 @@ class ScoreStream:
     def awaited(self) -> Future[Reading] | None:
         """The encoder run that the next decision needs."""
         return self._undecided[0][1].result if self._undecided else None
+
+    def ask_once_for(self, points: Sequence[float]) -> None:
+        """Score at these points, all from the encoder's reading at the first that a silence reaches."""
+        self._points, self._ask_once = tuple(points), True
+
+    def discount(self, samples: int) -> None:
+        """The next samples don't lengthen the silence."""
+        self._speech_ended_at += samples
 
     def advance(self, audio: Floats, is_speech: bool) -> list[Score]:
         """Take the next audio, which must not be changed afterwards, and return the scores now ready."""
@@ -161,6 +180,7 @@ class ScoreStream:
             request.result.cancel()
         self._undecided.clear()
         self._upcoming.clear()
+        self._asked = None
         self.speaking = False
         self._speech_ended_at = self._position
 
@@ -169,7 +189,9 @@ class ScoreStream:
 
     def _reach(self, point: float) -> None:
         if self._wanted(point):
-            self._undecided.append((point, self._request()))
+            if not (self._ask_once and self._asked) or self._asked.result.cancelled():
+                self._asked = self._request()
+            self._undecided.append((point, self._asked))
 
     def _request(self) -> Request:
         snapshot = self._snapshot()
@@ -182,11 +204,11 @@ class ScoreStream:
 
     def _score(self, window: Request, reading: Reading, point: float | None, stale: bool = False) -> Score:
         return Score(
-            t=self._position / self._sample_rate,
+            t=self.t,
             tau=self.tau,
             tau_vec=window.tau,
             speaking=self.speaking,
-            p_end=reading.p_end,
+            p_end=self.scorer(reading),
             p_eager=reading.p_eager,
             p_base=reading.p_base,
             stale_s=(self._position - window.position) / self._sample_rate,

@@ -13,8 +13,7 @@ from aiohttp.typedefs import Handler
 
 from analyzers.errors import AnalyzerError
 from analyzers.features import SAMPLE_RATE, Floats
-from analyzers.server.bodies import BodyReader
-from analyzers.server.refusal import Refusal
+from analyzers.server.bodies import BodyReader, Refusal
 from analyzers.server.wire import Answer, Health
 
 MAX_WAITING = 8

@@ -9,7 +9,6 @@ from aiohttp import hdrs, web
 from aiohttp.helpers import parse_mimetype
 
 from analyzers.features import SAMPLE_RATE, Floats
-from analyzers.server.refusal import Refusal
 from analyzers.server.wire import MAX_AUDIO_S, MAX_BODY_BYTES, MAX_MODEL_CHARACTERS, MAX_RATE, Question, Rate
 from analyzers.stream import pcm_to_floats
 
@@ -22,6 +21,14 @@ _PCM_TYPES = {("audio", "pcm"), ("application", "octet-stream")}
 # Any bytes pass for samples, so these would be given a score that means nothing.
 _NOT_PCM = (b"RIFF", b"fLaC", b"OggS", b"\x93NUMPY", b'{"audio"', b'{"model"', b'{"sample_rate"')
 _TOO_LONG = f"audio is longer than {MAX_AUDIO_S} s; send its last {MAX_AUDIO_S} s"
+
+
+class Refusal(Exception):
+    """Becomes a response with this status, and the message as its JSON `error`."""
+
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class BodyReader:

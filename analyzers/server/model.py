@@ -1,30 +1,41 @@
-"""A model in this process that answers as the server does."""
+"""A model in this process that scores a whole clip, as the server does."""
 
 import asyncio
+import copy
 from pathlib import Path
 
-from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
+import numpy as np
 
 from analyzers.features import Floats
 from analyzers.server.wire import Answer
-from analyzers.stream import shared_workers
 
 
-class ClipModel(LocalSmartTurnAnalyzerV3):
-    """Scores a clip through Pipecat's own resampling, front padding and features.
+class ClipModel:
+    """Plays a clip to Pipecat's own analyzer, as one turn.
 
     The int8 model reacts to tiny changes of input, so only the same code gives the same probability.
     """
 
     def __init__(self, path: str | Path | None = None) -> None:
-        super().__init__(smart_turn_model_path=str(path) if path else None)
+        # Here, so that finding a model's file doesn't wait for Pipecat.
+        from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
+
+        self._loaded = LocalSmartTurnAnalyzerV3(smart_turn_model_path=str(path) if path else None)
 
     def score(self, audio: Floats, sample_rate: int) -> Answer:
-        self.set_sample_rate(sample_rate)
-        probability = self._predict_endpoint(audio)["probability"]
+        """For a thread with no event loop."""
+        return asyncio.run(self.ask(audio, sample_rate))
+
+    async def ask(self, audio: Floats, sample_rate: int) -> Answer:
+        analyzer = copy.copy(self._loaded)  # shares the model, and after `clear` nothing else
+        analyzer.clear()
+        analyzer.set_sample_rate(sample_rate)
+        analyzer.append_audio(np.rint(audio * 32768).clip(-32768, 32767).astype(np.int16).tobytes(), True)
+        try:
+            _, metrics = await analyzer.analyze_end_of_turn()
+        finally:
+            await analyzer.cleanup()
+        probability = getattr(metrics, "probability", np.nan)
         if not 0 <= probability <= 1:
             raise FloatingPointError(f"the model gave {probability:g}, which is not a probability")
         return Answer.of(probability)
-
-    async def ask(self, audio: Floats, sample_rate: int) -> Answer:
-        return await asyncio.wrap_future(shared_workers().submit(self.score, audio, sample_rate))

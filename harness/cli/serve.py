@@ -51,7 +51,7 @@ def _serve(model: str, listener: socket.socket) -> None:
     except ModelStuck as error:
         say(f"replay: {error}; the model is stuck, so start the server again")
         # An ordinary exit would wait for the stuck thread.
-        os._exit(os.EX_SOFTWARE)
+        os._exit(70)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -84,5 +84,5 @@ async def _serve_until_terminated(
     server: "TurnServer", listener: socket.socket, on_ready: Callable[[], None]
 ) -> None:
     serving = asyncio.create_task(server.serve(listener, on_ready))
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+    signal.signal(signal.SIGTERM, lambda *_: serving.get_loop().call_soon_threadsafe(serving.cancel))
     await serving

@@ -5,7 +5,7 @@ import itertools
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer
@@ -34,10 +34,10 @@ from pipecat.processors.aggregators.llm_response_universal import (
 )
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.services.llm_service import LLMService
-from pipecat.services.settings import LLMSettings
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 from pipecat.utils.time import time_now_iso8601
 
+from analyzers.compat import blank_llm_settings
 from harness.base.events import Event
 from harness.pipeline.recorder import EventLog
 
@@ -71,11 +71,7 @@ class SimulatedLLMService(LLMService):
     """Answers each context after `latency`. The reply's frame names its call in `metadata["call"]`."""
 
     def __init__(self, latency: float, log: EventLog) -> None:
-        # Pipecat wants None for every setting that a service lacks.
-        lacking = dict.fromkeys(
-            field.name for field in fields(LLMSettings) if field.name not in ("extra", "extensions")
-        )
-        super().__init__(settings=LLMSettings(**lacking))  # type: ignore[arg-type]
+        super().__init__(settings=blank_llm_settings())
         self.latency = latency
         self._log = log
         self._calls = itertools.count(1)

@@ -3,6 +3,7 @@
 import asyncio
 
 import numpy as np
+import pytest
 from pipecat.clocks.system_clock import SystemClock
 from pipecat.frames.frames import (
     InputAudioRawFrame,
@@ -13,6 +14,7 @@ from pipecat.frames.frames import (
 )
 from pipecat.processors.frame_processor import FrameProcessorSetup
 from pipecat.turns.user_start.vad_user_turn_start_strategy import VADUserTurnStartStrategy
+from pipecat.turns.user_stop import TurnAnalyzerUserTurnStopStrategy
 from pipecat.turns.user_turn_controller import UserTurnController
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 from pipecat.utils.asyncio.task_manager import TaskManager
@@ -23,6 +25,9 @@ from harness.pipeline.fast_clock import run_fast
 FRAME_S = 0.02
 # Real work is as good as free, while a test can still charge for the encoder.
 CPU_SCALE = 1e-9
+both_strategies = pytest.mark.parametrize(
+    "strategy", [TurnAnalyzerUserTurnStopStrategy, TurnAnalyzerEagerUserTurnStopStrategy]
+)
 
 
 def noise(seconds, level=0.1, rate=16000, seed=0):
@@ -34,14 +39,21 @@ def pcm(audio):
 
 
 def analyzer_for(folder, rule="far15", eager=None, **settings):
-    """An analyzer for a named rule or a `Rule`, which keeps its decisions in `decisions`."""
+    """An analyzer for a named rule or a `Rule`, which keeps its scored `decisions` and its `endings`."""
     if isinstance(rule, str):
         params = StreamingEOTParams.from_rule(rule, eager, model=folder, **settings)
     else:
         params = StreamingEOTParams(model=str(folder), rule=rule, **settings)
     analyzer = StreamingEOTAnalyzer(params=params)
-    analyzer.decisions = []
-    analyzer.on_decision = analyzer.decisions.append
+    analyzer.decisions, analyzer.endings = [], []
+
+    def keep(decision):
+        if decision.cause == "score":
+            analyzer.decisions.append(decision)
+        if decision.commit:
+            analyzer.endings.append((decision.cause, round(decision.score.tau, 2)))
+
+    analyzer.on_decision = keep
     return analyzer
 
 
@@ -81,6 +93,24 @@ class Call:
             self._speaking, self._silence_s = False, self._vad_stop_secs
             await self.send(VADUserStoppedSpeakingFrame(stop_secs=self._vad_stop_secs))
         await self._play(noise(max(0, until - self._silence_s), 0.002, self._rate))
+
+    async def lose_frames(self, seconds):
+        """Time passes and nothing arrives. In mid-speech, the VAD gives up at the end of it."""
+        for _ in range(round(seconds / FRAME_S)):
+            self._silence_s += FRAME_S
+            await asyncio.sleep(FRAME_S)
+        if self._speaking:
+            self._speaking, self._silence_s = False, seconds
+            await self.send(VADUserStoppedSpeakingFrame(stop_secs=self._vad_stop_secs))
+
+    async def burst(self, seconds):
+        """Audio that was delayed arrives all at once."""
+        for _ in range(round(seconds / FRAME_S)):
+            await self.send(InputAudioRawFrame(pcm(noise(FRAME_S, 0.002, self._rate)), self._rate, 1))
+
+    async def murmur(self, seconds):
+        """A sound as loud as speech, which the VAD has not confirmed."""
+        await self._play(noise(seconds, rate=self._rate))
 
     async def turn(self, silence_s=3.2):
         await self.speak()

@@ -1,3 +1,5 @@
+import io
+import os
 from itertools import pairwise
 
 import numpy as np
@@ -12,13 +14,13 @@ from pipecat.turns.user_stop import TurnAnalyzerUserTurnStopStrategy
 from analyzers import (
     StreamingEOTAnalyzer,
     StreamingEOTParams,
-    TurnAnalyzerEagerUserTurnStopStrategy,
     load_model,
 )
+from analyzers.errors import AnalyzerError
 from analyzers.rules import NEVER, Rule
 from analyzers.stream import SILENCE_GRID
 from harness.pipeline.fast_clock import run_fast
-from tests.analyzers.calls import analyzer_for, call, noise, pcm, plain_stop
+from tests.analyzers.calls import analyzer_for, both_strategies, call, noise, pcm, plain_stop
 
 CADENCES = ["decisions", "continuous"]
 both_cadences = pytest.mark.parametrize("cadence", CADENCES)
@@ -34,9 +36,7 @@ def p_ends(analyzer):
 
 
 @both_cadences
-@pytest.mark.parametrize(
-    "strategy", [TurnAnalyzerUserTurnStopStrategy, TurnAnalyzerEagerUserTurnStopStrategy]
-)
+@both_strategies
 @pytest.mark.parametrize(("p_end", "ends_at"), [(0.99, 0.2), (0.9, 0.5), (0.85, 1.2), (0.7, 3.0)])
 def test_the_turn_ends_at_the_first_threshold_reached_or_the_backstop(
     scripted, cadence, strategy, p_end, ends_at
@@ -232,21 +232,122 @@ def test_after_cleanup_it_serves_another_call_and_remembers_nothing(scripted, ca
 
 
 @both_cadences
-def test_with_our_strategy_silence_counts_from_the_vads_own_delay(scripted, cadence):
+@both_strategies
+def test_silence_counts_from_the_vads_own_delay_without_being_told(scripted, cadence, strategy):
     analyzer = analyzer_for(scripted(0.85), cadence=cadence, worker=False)
-    assert call(analyzer, vad_stop_secs=0.6).events == plain_stop(1.2)
-    assert outcomes(analyzer) == [(0.88, False, False, 0.6), (0.8, True, False, 1.2)]
+    assert call(analyzer, strategy=strategy, vad_stop_secs=0.8).events == plain_stop(1.2)
+    assert outcomes(analyzer) == [(0.88, False, False, 0.8), (0.8, True, False, 1.2)]
 
 
-def test_with_pipecats_strategy_the_vads_delay_has_to_be_given(scripted):
-    def events(analyzer):
-        return call(analyzer, strategy=TurnAnalyzerUserTurnStopStrategy, vad_stop_secs=0.6).events
+@both_strategies
+@pytest.mark.parametrize(
+    ("p_end", "timeout", "ending"),
+    [(0.9, 5, ("score", 0.5)), (0.1, 5, ("backstop", 3.0)), (0.1, 1.31, ("pipeline", 1.5))],
+)
+def test_every_ending_is_announced_once_with_its_cause(scripted, strategy, p_end, timeout, ending):
+    analyzer = analyzer_for(scripted(p_end), worker=False)
+    frames = call(analyzer, strategy=strategy, turn_timeout=timeout).pushed
+    assert analyzer.endings == [ending]
+    metrics = [frame.data[0] for frame in frames if frame.data[0].is_complete]
+    assert [(each.cause, each.probability) for each in metrics] == [(ending[0], pytest.approx(p_end))]
 
-    folder = scripted(0.85)
-    told = analyzer_for(folder, worker=False)
-    told.update_vad_stop_secs(0.6)
-    assert events(told) == events(analyzer_for(folder, worker=False, vad_stop_secs=0.6)) == plain_stop(1.2)
-    assert events(analyzer_for(folder, worker=False)) == plain_stop(1.6)
+
+def test_a_backstop_over_pipecats_stop_timeout_is_honoured_or_refused(scripted):
+    def events(**settings):
+        return call(
+            analyzer_for(scripted(0.1), stop_secs=8), lambda caller: caller.turn(9), **settings
+        ).events
+
+    assert events(turn_timeout=5) == plain_stop(8.0)
+    assert events(turn_timeout=9, strategy=TurnAnalyzerUserTurnStopStrategy) == plain_stop(8.0)
+    with pytest.raises(AnalyzerError, match="5 s stop timeout would cut a backstop of 8 s"):
+        events(turn_timeout=5, strategy=TurnAnalyzerUserTurnStopStrategy)
+
+
+def test_a_sample_split_between_frames_is_put_together(files):
+    def scores(size):
+        analyzer, quiet = analyzer_for(files[0].parent, NEVER_ENDS, worker=False), pcm(noise(1.5, 0.002))
+        analyzer.append_audio(pcm(noise(0.5)), True)
+        for start in range(0, len(quiet), size):
+            analyzer.append_audio(quiet[start : start + size], False)
+        return p_ends(analyzer)
+
+    assert scores(641) == pytest.approx(scores(640), abs=1e-6)
+
+
+def test_an_odd_sample_rate_scores_like_its_neighbour(scripted):
+    usual, odd = (analyzer_for(scripted(), NEVER_ENDS) for _ in range(2))
+    call(usual, rate=44100)
+    call(odd, rate=44101)
+    assert p_ends(odd) == pytest.approx(p_ends(usual), abs=0.005)
+
+
+def test_a_further_analyzer_reads_no_file(monkeypatch):
+    def make():
+        return StreamingEOTAnalyzer(params=StreamingEOTParams.from_rule("far15", "gen30", model="bundled"))
+
+    make()
+    for module, reader in ((io, "open"), (os, "scandir"), (onnxruntime, "InferenceSession")):
+        monkeypatch.setattr(module, reader, None)
+    analyzer = make()
+    monkeypatch.undo()
+    assert analyzer.params.model == "bundled"
+
+
+@both_cadences
+def test_a_rule_that_asks_once_judges_one_reading_at_every_point(scripted, encoder, cadence):
+    rule = Rule(points=(0.2, 0.3, 0.7, 0.9), commit=(NEVER, 0.9, 0.5, 0.1), ask_once=True)
+    analyzer = analyzer_for(scripted({0.2: 0.625, 0.3: 1.0}), rule, cadence=cadence)
+    assert call(analyzer).events == plain_stop(0.7)
+    assert outcomes(analyzer) == [(0.9, False, False, 0.2), (0.5, True, False, 0.2)]
+    assert encoder.taus == [0.2] or cadence == "continuous"
+
+
+@pytest.mark.parametrize(("p_end", "cause"), [(0.9, "score"), (0.1, "backstop")])
+@pytest.mark.parametrize(("sound_s", "ends_at"), [(0, 1.2), (0.1, 1.4), (2, 1.7)])
+def test_a_commit_is_held_while_speech_may_be_starting_but_not_for_long(
+    scripted, p_end, cause, sound_s, ends_at
+):
+    async def script(caller):
+        await caller.turn(1.1)
+        await caller.murmur(sound_s)
+        await caller.pause(3.2)
+
+    rule = Rule(commit=(NEVER, NEVER, 0.5), backstop_s=1.2 if cause == "backstop" else 3, hold_s=0.5)
+    analyzer = analyzer_for(scripted(p_end), rule, worker=False)
+    assert call(analyzer, script).events == plain_stop(ends_at)
+    assert analyzer.endings == [(cause, 1.2)]
+
+
+@pytest.mark.parametrize(("hold_s", "events"), [(0, plain_stop(1.2)), (0.5, [])])
+def test_a_held_commit_is_dropped_when_the_vad_confirms_the_speech(scripted, hold_s, events):
+    async def script(caller):
+        await caller.turn(1.1)
+        await caller.murmur(0.2)
+        await caller.speak(1)
+
+    rule = Rule(commit=(NEVER, NEVER, 0.5), hold_s=hold_s)
+    assert call(analyzer_for(scripted(0.9), rule, worker=False), script).events == events
+
+
+def test_a_rule_that_uses_words_gets_those_delivered_by_each_point(scripted, monkeypatch):
+    async def script(caller):
+        for _ in range(2):
+            await caller.speak()
+            await caller.transcribe("a table")
+            await caller.pause(0.3)
+            await caller.transcribe("for", final=False)
+            await caller.pause(0.8)
+            await caller.transcribe("for two")
+            await caller.pause(3.2)
+
+    given = []
+    monkeypatch.setattr(Rule, "uses_words", True)
+    monkeypatch.setattr(Rule, "score", lambda rule, reading, text: given.append(text) or 0.0)
+    call(analyzer_for(scripted()), script)
+    assert given == ["a table", "a table for", "a table for two"] * 2
+    with pytest.raises(AnalyzerError, match="reads the caller's words"):
+        call(analyzer_for(scripted()), strategy=TurnAnalyzerUserTurnStopStrategy)
 
 
 @given(st.lists(st.integers(1, 23_999), max_size=20))

@@ -3,9 +3,9 @@
 import asyncio
 
 import pytest
-from pipecat.frames.frames import UserTurnResponseCancelFrame
+from pipecat.frames.frames import STTMetadataFrame, UserTurnResponseCancelFrame
 from pipecat.turns.user_stop import TurnAnalyzerUserTurnStopStrategy
-from pipecat.turns.user_stop.eager_match_policy import ExactMatch
+from pipecat.turns.user_stop.eager_match_policy import NormalizedMatch
 
 from analyzers.timer import TimerAnalyzer
 from tests.analyzers.calls import analyzer_for, call, plain_stop
@@ -19,31 +19,33 @@ def eager(scripted):
     return lambda scores, **settings: analyzer_for(scripted(scores), eager="gen30", worker=False, **settings)
 
 
-def heard_as(early, final):
+def heard_as(early, late=None):
     async def script(caller):
         await caller.speak()
-        await caller.transcribe(early, final=False)
+        await caller.transcribe(early)
         await caller.pause(0.8)
-        await caller.transcribe(final)
+        if late:
+            await caller.transcribe(late)
         await caller.pause(3.2)
 
     return script
 
 
-def test_an_eager_score_starts_one_speculation_on_the_whole_turn_so_far(eager):
+def test_a_speculation_waits_for_the_final_transcript_and_answers_the_whole_turn(eager):
     async def script(caller):
         await caller.speak()
         await caller.transcribe("a table")
         await caller.pause(0.3)
         await caller.speak()
+        await caller.pause(0.6)
         await caller.transcribe("for", final=False)
+        await caller.pause(0.7)
         await caller.transcribe("for two ")
-        await caller.transcribe("at eight", final=False)
         await caller.pause(2)
 
-    played = call(eager(NEVER_COMMITS), script)
-    assert played.events == [("eager", 0.5)]
-    assert played.speculated == ["a table for two at eight"]
+    played = call(eager(NEVER_COMMITS), script, wait_for_transcript=True)
+    assert played.events == [("eager", 0.7)]
+    assert played.speculated == ["a table for two"]
 
 
 def test_an_eager_score_at_the_vads_stop_speculates_without_waiting_for_audio(eager):
@@ -61,38 +63,44 @@ def test_nothing_is_speculated_while_the_caller_speaks(eager):
 
 
 def test_nothing_is_speculated_twice_or_once_the_analyzer_has_called_the_turn_complete(eager):
-    for scores, events in [(0.1, [("eager", 0.2)]), (0.99, [])]:
+    for scores, events in [(0.1, [("eager", 0.2)]), (0.99, plain_stop(0.2))]:
         analyzer = eager(scores)
         analyzer.pop_eager = lambda: True
-        assert call(analyzer, lambda caller: caller.turn(2), wait_for_transcript=True).events == events
+        assert call(analyzer, lambda caller: caller.turn(2)).events == events
 
 
 @pytest.mark.parametrize(
     ("scores", "ends_at"), [(COMMITS, 1.2), (NEVER_COMMITS, 3.0)], ids=["commit", "backstop"]
 )
 def test_a_matching_transcript_confirms_with_no_second_inference(eager, scores, ends_at):
-    played = call(eager(scores), heard_as("table for two", "Table for two."), wait_for_transcript=True)
+    played = call(eager(scores), heard_as("table for two"), wait_for_transcript=True)
     assert played.events == [("eager", 0.5), ("confirm", ends_at)]
 
 
-def test_a_changed_transcript_cancels_first_and_then_stops_plainly(eager):
-    played = call(eager(COMMITS), heard_as("table for two", "table for ten"), wait_for_transcript=True)
-    assert played.events == [("eager", 0.5), ("cancel", 1.2), *plain_stop(1.2)]
+def test_further_words_replace_the_speculation(eager):
+    played = call(eager(COMMITS), heard_as("table", "for ten"), wait_for_transcript=True)
+    assert played.events == [("eager", 0.5), ("cancel", 0.8), ("eager", 0.8), ("confirm", 1.2)]
+    assert played.speculated == ["table", "table for ten"]
 
 
-def test_the_match_policy_can_be_stricter(eager):
-    played = call(eager(COMMITS), heard_as("table for two", "Table for two."), match_policy=ExactMatch())
-    assert played.events == [("eager", 0.5), ("cancel", 1.2), *plain_stop(1.2)]
-
-
-def test_a_commit_that_waits_for_its_transcript_still_confirms(eager):
+@pytest.mark.parametrize(
+    ("policy", "ending"),
+    [(None, [("cancel", 1.5), *plain_stop(1.5)]), (NormalizedMatch(), [("confirm", 1.5)])],
+)
+def test_words_that_come_after_the_commit_must_match_exactly_unless_a_policy_says_otherwise(
+    eager, policy, ending
+):
     async def script(caller):
         await caller.speak()
-        await caller.transcribe("yes", final=False)
+        await caller.transcribe("yes")
+        await caller.send(STTMetadataFrame(service_name="stt", ttfs_p99_latency=1e10))
+        await caller.pause(0.8)
+        await caller.transcribe("uh", final=False)
         await caller.pause(1.5)
-        await caller.transcribe("Yes.")
+        await caller.transcribe("?")
 
-    assert call(eager(COMMITS), script, wait_for_transcript=True).events == [("eager", 0.5), ("confirm", 1.5)]
+    played = call(eager(COMMITS), script, wait_for_transcript=True, match_policy=policy)
+    assert played.events == [("eager", 0.5), *ending]
 
 
 def test_resumed_speech_cancels_once_and_a_later_silence_speculates_again(eager):
@@ -152,8 +160,8 @@ def test_a_speculation_that_the_llm_withdrew_is_not_cancelled_again(eager):
 
 def test_one_turns_words_stay_out_of_the_next(eager):
     async def script(caller):
-        await heard_as("hello", "hello")(caller)
-        await heard_as("goodbye", "goodbye")(caller)
+        await heard_as("hello")(caller)
+        await heard_as("goodbye")(caller)
 
     played = call(eager(COMMITS), script, wait_for_transcript=True)
     assert played.speculated == ["hello", "goodbye"]
