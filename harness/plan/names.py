@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from analyzers.models import Model, load_rule_file
-from analyzers.rules import MAX_BACKSTOP_S, Rule
+from analyzers.rules import MAX_BACKSTOP_S, Rule, RuleFile, read_stored
 from harness.base.checks import Range
 from harness.errors import BadInput
 from harness.options import AnalyzerOptions
@@ -68,7 +68,9 @@ def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
         return Timer(f"timer:{seconds:g}", seconds)
     if word.endswith(".json"):
         asked = find_model(options) if options.model or options.precision else None
-        return _streaming(Path(name).stem, *load_rule_file(Path(name).expanduser(), asked), options)
+        path = Path(name).expanduser()
+        found = _streaming(path.stem, *load_rule_file(path, asked), options)
+        return replace(found, rule_file=read_stored(RuleFile, path, "rule file"))
 
     word, *variations = word.split(":")
     model = find_model(options)
