@@ -220,7 +220,7 @@ def _cause_of(error: Exception) -> tuple[Any, int | None]:
     return cause, getattr(getattr(cause, "response", None), "status_code", None)
 
 
-def _explained(wanted: str, cause: Exception, status: int | None, *, token_refused: bool) -> NotFetched:
+def _explained(wanted: str, cause: Any, status: int | None, *, token_refused: bool) -> NotFetched:
     from urllib.request import getproxies
 
     reason = f"HTTP {status}" if status else _hosts_only(str(cause)).partition("\n")[0]

@@ -51,10 +51,10 @@ class Row(Struct, omit_defaults=True):
     @classmethod
     def of(cls, silence: Silence, manifest: Path) -> "Row":
         fields = {name: getattr(silence, name) for name in cls.__struct_fields__}
-        return cls(**fields | {"audio": relative_to(manifest, silence.audio)})
+        return structs.replace(cls(**fields), audio=relative_to(manifest, silence.audio))
 
     def silence(self, manifest: Path) -> Silence:
-        return Silence(**structs.asdict(self) | {"audio": manifest.parent / self.audio})
+        return replace(Silence(**structs.asdict(self)), audio=manifest.parent / self.audio)
 
 
 class Candidate(Struct, omit_defaults=True):
@@ -111,14 +111,15 @@ class ImportNotes(Struct):
 
 
 Stored = TypeVar("Stored", Corrections, ImportNotes)
+FILE_NAMES = {Corrections: "corrections.json", ImportNotes: "import.json"}
 
 
-def stored_path(kind: type[Stored], manifest: Path) -> Path:
-    return manifest.with_suffix(".review") / ("corrections.json" if kind is Corrections else "import.json")
+def folder_of(manifest: Path) -> Path:
+    return manifest.with_suffix(".review")
 
 
 def load(kind: type[Stored], manifest: Path) -> Stored:
-    path = stored_path(kind, manifest)
+    path = folder_of(manifest) / FILE_NAMES[kind]
     try:
         return msgspec.convert(json.loads(path.read_bytes()), kind) if path.exists() else kind()
     except (OSError, ValueError, msgspec.ValidationError) as error:
@@ -128,7 +129,7 @@ def load(kind: type[Stored], manifest: Path) -> Stored:
 
 
 def save(stored: Stored, manifest: Path) -> None:
-    with drafted(stored_path(type(stored), manifest)) as draft:
+    with drafted(folder_of(manifest) / FILE_NAMES[type(stored)]) as draft:
         draft.write_text(json.dumps(msgspec.to_builtins(stored)), "utf-8")
 
 
@@ -176,7 +177,7 @@ def merge_import(
             for user, (other, channel) in other_party.items()
         },
     )
-    if notes != ImportNotes() or stored_path(ImportNotes, manifest).exists():
+    if notes != ImportNotes() or folder_of(manifest).exists():
         save(notes, manifest)
 
     restored = [found[name][0] for name in latest if found[name][1]]

@@ -1,11 +1,15 @@
-"""The commands that bring silences in: `fetch` and `import`."""
+"""The commands that bring silences in: `fetch`, `import` and `review`."""
 
+import os
 import shlex
+import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
+from harness.base.checks import Range
 from harness.cli.flags import FLATTENED, Json
-from harness.options import FetchOptions, ImportOptions
+from harness.options import DataOptions, FetchOptions, ImportOptions
 
 
 def fetch(*, options: Annotated[FetchOptions, FLATTENED] = FetchOptions()) -> None:
@@ -55,3 +59,36 @@ def import_(
             f"The manifest that was in {imported['manifest']} is now in {imported['earlier_manifest']}"
         )
     output.say(f"Saved. To replay it: replay --scenarios {shlex.quote(imported['manifest'])}")
+
+
+def review(manifest: Path, *, model: str | None = None, port: int = 0, no_open: bool = False) -> None:
+    """Listen to a manifest's silences in a browser, and correct their labels. Each key is saved at once.
+
+    Args:
+        manifest: The CSV file to correct.
+        model: The model whose doubts come first. Default: the one that a replay would use.
+        port: The port on 127.0.0.1; 0 takes any free one.
+        no_open: Only print the page's address.
+    """
+    import webbrowser
+
+    from harness.cli import output
+    from harness.reports.page.review import ReviewPage
+    from harness.reviewing.review import open_review
+    from harness.reviewing.server import serve
+    from harness.sources.lookup import find_model
+
+    def announce(address: str) -> None:
+        print(address, flush=True)
+        output.say(f"Review {manifest} at that address. Ctrl-C stops.")
+        # Without a display, a text browser would take over the terminal.
+        has_display = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
+        if has_display and sys.stdout.isatty() and not no_open:
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+    Range(0, 65535).check("--port", port)
+    doubter = find_model(DataOptions(model=model))
+    with open_review(manifest.expanduser()) as opened:
+        serve(opened, ReviewPage(opened), doubter, port, announce)
+    reviewed = sum(bool(item.verdict) for item in opened.items.values())
+    output.say(f"{reviewed} reviewed and saved. To replay: replay --scenarios {shlex.quote(str(manifest))}")

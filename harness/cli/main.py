@@ -17,6 +17,7 @@ from harness.errors import BadInput, RunFailed
 COMMANDS = {
     "fetch": ("data:fetch", "Download the published models and AMI silences."),
     "import": ("data:import_", "Make a manifest from your own recordings or labels."),
+    "review": ("data:review", "Listen to a manifest's silences, and correct their labels."),
     "profile": ("replay:profile", "Measure CPU, delay and memory in real time."),
     "eval": ("models:eval", "Score a model and its rules offline, with no pipeline."),
     "fit": ("models:fit", "Find the rule to ship for a set of calls."),

@@ -7,6 +7,7 @@ class Player {
   #playing = null;
 
   // `onTime` is told the time from the end of speech at every frame, and null once it is over.
+  // A clip plays from its `from`, if it has one.
   async play(clip, replies, onTime) {
     this.stop();
     const context = (this.#context ??= new AudioContext());
@@ -15,10 +16,11 @@ class Player {
     const buffer = await context.decodeAudioData(fromBase64(clip.url.split(",")[1]).buffer);
     if (this.#playing !== playing) return;
 
-    const endOfSpeech = context.currentTime + 0.05 - clip.start;
+    const from = Math.max(clip.start, clip.from ?? clip.start);
+    const endOfSpeech = context.currentTime + 0.05 - from;
     const speech = new AudioBufferSourceNode(context, { buffer });
     speech.connect(context.destination);
-    speech.start(endOfSpeech + clip.start);
+    speech.start(endOfSpeech + from, from - clip.start);
     playing.sources = [speech, ...replies.map((at) => this.#tone(endOfSpeech + at))];
 
     const end = Math.max(clip.start + buffer.duration, ...replies.map((at) => at + TONE_S));
@@ -26,7 +28,7 @@ class Player {
       if (this.#playing !== playing) return;
       const now = context.currentTime - endOfSpeech;
       if (now > end) return this.stop();
-      onTime(Math.max(clip.start, now));
+      onTime(Math.max(from, now));
       requestAnimationFrame(follow);
     };
     follow();

@@ -1,0 +1,1 @@
+"""Correcting the labels of a manifest by ear."""
