@@ -5,10 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from harness.comparing.comparison import By
+
 # Marks an options dataclass whose fields become flags.
 FLATTENED = Parameter(name="*")
 
 Json = Annotated[bool, Parameter(help="Print JSON instead of a table.", show_default=False)]
+
+Slices = Annotated[tuple[By, ...], Parameter(help="Also measure slices of the silences. Repeatable.")]
 
 Require = Annotated[
     Sequence[str],

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from harness.cli.flags import Json, Require
-from harness.comparing.comparison import By
+from harness.cli.flags import Json, Require, Slices
 from harness.errors import BadInput
 
 # Markdown has no width. This one keeps about six runs side by side, and gives more a row each.
@@ -18,7 +17,7 @@ def compare(
     baseline: str | None = None,
     llm_latency: float | None = None,
     shared: bool = False,
-    by: tuple[By, ...] = (),
+    by: Slices = (),
     format: Literal["table", "markdown", "csv", "json"] = "table",
     json: Json = False,
     require: Require = (),
@@ -27,26 +26,31 @@ def compare(
     """Compare saved runs, and say which differences are noise.
 
     Args:
-        runs: Run folders, the baseline first; or a folder of them, where stock is the baseline.
+        runs: Run folders, the baseline first; a folder of them, which keeps its replay's baseline; or two
+            such folders, before and after, whose runs are paired by name.
         baseline: The name or folder of the run to compare with, or none.
         llm_latency: Score the runs again at this many seconds from starting a reply to its first sound.
         shared: Compare runs of different sets on the silences that they share.
-        by: Also measure slices of the silences. Repeatable.
         format: How to print the comparison.
         fail_on_regression: Exit 1 if splits, talk-over, LLM calls or response time are worse beyond noise.
     """
     from harness.cli import output
     from harness.comparing.comparison import compare_runs
-    from harness.comparing.limits import candidates, figures_of, parse_limits, regressions, replay_paths
+    from harness.comparing.limits import check, figures_of, parse_limits, replay_paths
     from harness.comparing.load import load_runs
-    from harness.reports.compare import compare_csv, compare_table
+    from harness.comparing.verdict import verdicts
+    from harness.reports.compare import compare_csv, compare_report
     from harness.reports.tables import as_markdown
 
     if json and format not in ("table", "json"):
         raise BadInput(f"--json and --format {format} disagree; give one of them")
     has_baseline = (baseline or "").lower() != "none"
     loaded = load_runs(
-        runs, llm_latency=llm_latency, shared=shared, baseline=baseline if has_baseline else None
+        runs,
+        llm_latency=llm_latency,
+        shared=shared,
+        baseline=baseline if has_baseline else None,
+        gated=bool(require or fail_on_regression),
     )
     if fail_on_regression and not (has_baseline and len(loaded) > 1):
         raise BadInput("--fail-on-regression needs a baseline and another run; give both, the baseline first")
@@ -54,19 +58,18 @@ def compare(
     limits = parse_limits(require, replay_paths().union(*map(figures_of, compared)))
 
     if json or format == "json":
-        output.show_json({"runs": compared})
+        output.show_json({"runs": compared, "verdicts": verdicts(compared)})
     elif format == "csv":
         print(compare_csv(compared), end="")
     elif format == "markdown":
-        print(as_markdown(compare_table(compared, _MARKDOWN_WIDTH)))
+        print(as_markdown(compare_report(compared, _MARKDOWN_WIDTH)))
     else:
-        output.show(compare_table(compared, output.width()))
+        output.show(compare_report(compared, output.width()))
     if loaded[0].only:
         output.say(f"Compared on the {len(loaded[0].only)} silences that the runs share.")
     if len({run.llm_latency for run in loaded}) > 1:
         output.say("warning: these runs differ in LLM latency; give --llm-latency to score them all at one")
-    checked = candidates(compared)
-    return output.gate(limits, checked, list(regressions(checked)) if fail_on_regression else [])
+    return output.gate(check(limits, compared, has_baseline=has_baseline, regressions=fail_on_regression))
 
 
 def show(run: Path, id: str | None = None, /, *, worst: int = 10) -> None:
@@ -103,9 +106,9 @@ def report(
     """Write saved runs as one HTML page that opens offline.
 
     Args:
-        runs: Run folders, the baseline first; or a folder of them, where stock is the baseline.
+        runs: Run folders, the baseline first; or a folder of them, which keeps its replay's baseline.
         out: The page. It may replace an earlier report, and no other file.
-        baseline: The name or folder of the run to compare with. Default: the first.
+        baseline: The name or folder of the run to compare with, or none.
         shared: Report runs of different silences on those they share.
         audio: Embed the audio, for anyone who gets the page to hear. Default: only a bundled set's.
         scenarios: With --audio, the set or manifest that the baseline ran on.
@@ -118,7 +121,8 @@ def report(
 
     out = out.expanduser()
     check_output(out, "a report", recognise=is_report)
-    loaded = load_runs(runs, shared=shared, baseline=baseline)
+    has_baseline = (baseline or "").lower() != "none"
+    loaded = load_runs(runs, shared=shared, baseline=baseline if has_baseline else None)
     silences = len(loaded[0].only or range(loaded[0].record.scenarios.silences))
     if len(loaded) > MAX_RUNS or len(loaded) * silences > MAX_TIMELINES:
         raise BadInput(
@@ -127,6 +131,6 @@ def report(
         )
     recordings = choose_recordings(loaded, audio, scenarios)
     with output.progress_bars() as progress:
-        page = build_page(loaded, recordings, progress).encode(errors="replace")
+        page = build_page(loaded, recordings, progress, has_baseline=has_baseline).encode(errors="replace")
     write_output(out, page)
     output.say(f"Saved {out} ({len(page) / 1e6:.1f} MB, {'with' if recordings else 'no'} audio)")

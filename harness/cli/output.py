@@ -2,18 +2,16 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import rich.progress
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
-from rich.progress import Progress as ProgressBars
 
-from harness.base.progress import Progress
-from harness.comparing.limits import Limit, missed_limits
+from harness.comparing.limits import Gate
 from harness.reports.tables import Document, Line, for_terminal, visible
-from harness.store.summary import Summary
 
 
 def width() -> int:
@@ -35,39 +33,46 @@ def say(message: str) -> None:
     print(visible(message), file=sys.stderr)
 
 
-@contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """Bars on a terminal; a line for each stage in a log."""
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-    )
-    bars = ProgressBars(
-        *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=2
-    )
+class ProgressBars:
+    """A `Progress` that draws bars on a terminal, and writes a line for each stage in a log."""
 
-    def stage(name: str, steps: int) -> Callable[[], None]:
-        if console.is_terminal:
-            bars.start()
+    def __init__(self) -> None:
+        name = TextColumn("{task.description}", markup=False)
+        self._bars = rich.progress.Progress(
+            *(name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=2,
+        )
+
+    def __call__(self, stage: str, steps: int) -> Callable[[], None]:
+        if self._bars.console.is_terminal:
+            self._bars.start()
         else:
-            say(f"{name}: {steps} to do")
-        task = bars.add_task(visible(name), total=steps)
-        return lambda: bars.advance(task)
+            say(f"{stage}: {steps} to do")
+        task = self._bars.add_task(visible(stage), total=steps)
+        return lambda: self._bars.advance(task)
 
+    def clear(self) -> None:
+        """Makes way for results. The next stage draws its bar below them."""
+        for task in self._bars.task_ids:
+            self._bars.update(task, visible=False)
+        if self._bars.live.is_started:
+            self._bars.refresh()
+            self._bars.stop()
+
+
+@contextmanager
+def progress_bars() -> Iterator[ProgressBars]:
+    bars = ProgressBars()
     try:
-        yield stage
+        yield bars
     finally:
-        if console.is_terminal:
-            bars.stop()
+        bars.clear()
 
 
-def gate(limits: Sequence[Limit], runs: Sequence[Summary], regressions: Sequence[str] = ()) -> int:
-    failures = [*missed_limits(limits, runs), *regressions]
-    for failure in failures:
-        say(f"replay: {failure}")
-    if limits and not failures:
-        say(f"Limits met by {', '.join(run['name'] for run in runs)}.")
-    return 1 if failures else 0
+def gate(checked: Gate) -> int:
+    for line in [*(f"replay: {failure}" for failure in checked.failures), *checked.notes]:
+        say(line)
+    return 1 if checked.failures else 0

@@ -1,8 +1,8 @@
 """`replay` itself, and `replay profile`."""
 
-from typing import Annotated, cast
+from typing import Annotated
 
-from harness.cli.flags import FLATTENED, Json, Require
+from harness.cli.flags import FLATTENED, Json, Require, Slices
 from harness.options import ProfileOptions, ReplayOptions
 
 # More folders than this would push the table off the screen.
@@ -13,6 +13,7 @@ def replay(
     *,
     options: Annotated[ReplayOptions, FLATTENED] = ReplayOptions(),
     published: bool = False,
+    by: Slices = (),
     json: Json = False,
     require: Require = (),
 ) -> int:
@@ -24,36 +25,57 @@ def replay(
         published: Repeat the authors' replay, and show their figures beside the measured ones.
     """
     from harness.cli import output
-    from harness.comparing.comparison import is_best_trade_off
-    from harness.comparing.limits import on_trial, parse_limits, replay_paths
+    from harness.comparing.comparison import Compared, compare_runs
+    from harness.comparing.limits import check, parse_limits, replay_paths
+    from harness.comparing.verdict import verdicts
+    from harness.plan.grid import as_published
+    from harness.reports.compare import closing_report
+    from harness.reports.heading import timing_warnings
     from harness.reports.published import authors_figures, published_table
-    from harness.reports.runs import runs_table, timing_warnings
+    from harness.reports.runs import outcomes_report
+    from harness.reports.verdict import cautions
     from harness.running.replay import run_replay
-    from harness.store.summary import Summary, summarise
+    from harness.store.read import Run
 
     limits = parse_limits(require, replay_paths())
-    if published:
-        from harness.plan.grid import as_published
+    options = as_published(options) if published else options
+    has_baseline = options.baseline.lower() != "none"
+    shown_early = False
 
-        options = as_published(options)
+    def show_outcomes(runs: list[Compared]) -> None:
+        output.show(outcomes_report(runs, output.width()) + (published_table(runs) if published else []))
+
+    def while_cost_is_measured(runs: list[Run]) -> None:
+        nonlocal shown_early
+        progress.clear()
+        show_outcomes(compare_runs(runs, has_baseline=has_baseline))
+        shown_early = True
+
     with output.progress_bars() as progress:
-        runs = [summarise(run) for run in run_replay(options, progress)]
-    marked = [{**run, "best_trade_off": is_best_trade_off(run, runs)} for run in runs]
-    if published:
-        marked = [its | {"authors": authors_figures(run)} for run, its in zip(runs, marked, strict=True)]
+        saved = run_replay(options, progress, None if json else while_cost_is_measured)
+    runs = compare_runs(saved, by, has_baseline=has_baseline)
     if json:
-        output.show_json({"runs": marked})
+        theirs = [{**run, "authors": authors_figures(run)} for run in runs] if published else runs
+        output.show_json({"runs": theirs, "verdicts": verdicts(runs)})
+        for caution in cautions(runs):
+            output.say(f"warning: {caution}")
     else:
-        output.show(runs_table(runs, output.width()) + (published_table(runs) if published else []))
+        if not shown_early:
+            show_outcomes(runs)
+        output.show(closing_report(runs, output.width()))
     for run in runs:
         for warning in timing_warnings(run):
             output.say(f"warning: {warning}")
-    if len(runs) > _MOST_LISTED:
-        output.say(f"Saved {len(runs)} runs in {options.out}")
-    else:
-        for run in runs:
-            output.say(f"Saved in {run['dir']}")
-    return output.gate(limits, on_trial(cast(list[Summary], marked), options.baseline))
+    for verb, reused in (("Saved", False), ("Reused", True)):
+        folders = [run.folder for run in saved if run.reused == reused]
+        if len(folders) > _MOST_LISTED:
+            output.say(f"{verb} {len(folders)} runs in {options.out}")
+        else:
+            for folder in folders:
+                output.say(f"{verb} {'the run in' if reused else 'in'} {folder}")
+    if any(run.reused for run in saved):
+        output.say("--fresh measures again.")
+    return output.gate(check(limits, runs, has_baseline=has_baseline))
 
 
 def profile(
@@ -64,7 +86,7 @@ def profile(
 ) -> int:
     """Measure what each analyzer costs in CPU, delay and memory, in real time and in fresh processes."""
     from harness.cli import output
-    from harness.comparing.limits import on_trial, parse_limits, profile_paths
+    from harness.comparing.limits import check, parse_limits, profile_paths
     from harness.profiling.profile import busy_warning, run_profile
     from harness.reports.profile import profile_table
 
@@ -78,4 +100,4 @@ def profile(
     if warning := busy_warning(runs[0]["machine"]):
         output.say(f"warning: {warning}")
     output.say(f"Saved in {runs[0]['dir']}")
-    return output.gate(limits, on_trial(runs, options.baseline))
+    return output.gate(check(limits, runs, has_baseline=options.baseline.lower() != "none"))

@@ -1,127 +1,137 @@
-"""`replay compare`'s tables: the runs, how each differs from its baseline, and the slices."""
+"""How runs differ: from their baselines, from one condition to another, and slice by slice."""
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from harness.comparing.comparison import By, Compared
 from harness.comparing.differences import JITTER_S, Difference
 from harness.comparing.limits import leaves_of
 from harness.comparing.verdict import SPLITS, WAIT
-from harness.reports.runs import runs_table
-from harness.reports.tables import (
-    Document,
-    Line,
-    Table,
-    counted,
-    share,
-    shown,
-    visible,
-)
-from harness.scoring.intervals import LEAST_CONVERSATIONS
-from harness.scoring.metrics import METRICS, Figures, Metric
+from harness.reports.runs import cost_report, outcomes_report, with_unit
+from harness.reports.tables import DASH, Document, Line, Table, counted, visible
+from harness.reports.verdict import figure, verdict_report
+from harness.scoring.metrics import METRICS, Metric
 from scenarios.cells import protect
 
+HOW_TO_READ = (
+    "Changes are in percentage points and seconds, each with its 95% interval, from the same silences on "
+    f"both sides. A change is noise if its interval holds 0, or if it is under {JITTER_S:g} s: these "
+    "silences can't tell, which is not to say that there is none."
+)
 _CHANGE = ("Change", "95% interval", "Verdict")
-# Beyond this many runs, the tables of differences keep to the guarded metrics.
-_MOST_IN_FULL = 5
+_NAMING = ("name", "baseline", "scenarios", "model", "clock", "llm_latency")
+_LEFT_OUT = ("settings", "slices", "clock_check")
 
 
-def compare_table(runs: Sequence[Compared], width: int) -> Document:
-    by_name = {run["name"]: run for run in runs}
-    in_full = len(runs) <= _MOST_IN_FULL
-    document = runs_table(runs, width)
-    for run in runs:
-        document += _against(by_name[run["baseline"]], run, in_full) if run["baseline"] else []
-    document += _slice_tables(runs)
-    if any(run["baseline"] for run in runs):
-        document += ["", Line(_how_to_read(runs[0]["conversations"]), "note")]
-    return document
-
-
-def _against(baseline: Compared, run: Compared, in_full: bool) -> Document:
-    found = {
-        path: difference
-        for path, difference in run["differences"].items()
-        if METRICS[path].guarded or (in_full and not path.endswith(".p99"))
-    }
-    rows = [
-        (path, _figure(baseline, path), _figure(run, path), *_change(path, difference))
-        for path, difference in found.items()
+def compare_report(runs: Sequence[Compared], width: int) -> Document:
+    named = {run["name"]: run for run in runs}
+    against = [
+        _against(named[run["baseline"]], run) for run in runs if run["baseline"] and run["differences"]
     ]
-    table = Table(f"{run['name']} against {baseline['name']}", ("Metric", "Baseline", "Run", *_CHANGE), rows)
-    return [table, *_in_words(found)]
+    return [*outcomes_report(runs, width), *closing_report(runs, width, against)]
 
 
-def _in_words(differences: dict[str, Difference]) -> Iterator[str]:
-    openings = {
-        "better": "Better",
-        "worse": "Worse",
-        "noise": "Within noise, so not shown to differ",
-        "too few": "Too few silences to tell from noise",
-    }
-    for verdict, opening in openings.items():
-        if paths := [path for path, difference in differences.items() if _verdict(difference) == verdict]:
-            yield f"{opening}: {', '.join(paths)}."
+def closing_report(runs: Sequence[Compared], width: int, against: Sequence[Table] = ()) -> Document:
+    """All that follows the outcomes, down to what to choose."""
+    changes = [*against, *condition_tables(runs), *_slice_tables(runs)]
+    note: Document = ["", Line(HOW_TO_READ, "note")] if changes else []
+    return [*cost_report(runs, width), *changes, *note, *verdict_report(runs)]
+
+
+def change_range(metric: Metric, difference: Difference) -> str:
+    """Empty if the silences are too few for one."""
+    ends = (difference["low"], difference["high"])
+    return " to ".join(metric.shown_change(end) for end in ends if end is not None)
+
+
+def worth_showing(baseline: Compared, run: Compared) -> Iterator[tuple[Metric, Difference]]:
+    """The differences in guarded metrics, less failures that neither run has."""
+    for key, difference in run["differences"].items():
+        metric = METRICS[key]
+        if metric.guarded and (metric.of(run) or metric.of(baseline) or key == SPLITS):
+            yield metric, difference
+
+
+def pair_notes(run: Compared) -> Iterator[str]:
+    """What sets a run apart from an earlier one of its name."""
+    if (changed := run["changed_silences"]) is not None:
+        yield f"{changed} of {counted(run['n_complete'] + run['n_incomplete'], 'silence')} ended differently."
+    if versions := [
+        f"{name} {before} to {after}" for name, (before, after) in run["software_changes"].items()
+    ]:
+        yield f"Versions that differ: {', '.join(versions)}."
+
+
+def condition_tables(runs: Sequence[Compared]) -> Iterator[Table]:
+    """What a condition does to each analyzer: every run against its own in the first condition."""
+    named = {run["name"]: run for run in runs}
+    effects = [(run, effect) for run in runs if (effect := run["condition_effect"])]
+    for key in (SPLITS, WAIT):
+        rows = [
+            [
+                run["name"],
+                figure(named[effect["against"]], key),
+                figure(run, key),
+                *_change(key, effect["differences"]),
+            ]
+            for run, effect in effects
+            if key in effect["differences"]
+        ]
+        if rows:
+            title = f"What a condition does to each analyzer: {METRICS[key].label.lower()}"
+            note = "From is the same analyzer in the first condition."
+            yield Table(title, ("", "From", "To", *_CHANGE), rows, [note] if key == WAIT else [])
+
+
+def _against(baseline: Compared, run: Compared) -> Table:
+    rows = [
+        [metric.label, *_change(metric.key, run["differences"]), _to_settle(found)]
+        for metric, found in worth_showing(baseline, run)
+    ]
+    headings = ["", *_CHANGE, "Needs more\nconversations"]
+    table = Table(f"{run['name']} against {baseline['name']}", headings, rows, list(pair_notes(run)))
+    return table if any(row[-1] for row in rows) else table.only(range(len(headings) - 1))
 
 
 def _slice_tables(runs: Sequence[Compared]) -> Iterator[Table]:
     for kind in runs[0]["slices"]:
         names = dict.fromkeys(name for run in runs for name in run["slices"][kind])
-        for path in (SPLITS, WAIT):
-            if rows := [row for name in names for row in _slice_rows(runs, kind, name, path)]:
-                yield Table(f"{path} by {kind.replace('-', ' ')}", ("", "Figure", *_CHANGE), rows)
+        for key in (SPLITS, WAIT):
+            if rows := [row for name in names for row in _slice_rows(runs, kind, name, key)]:
+                title = f"{METRICS[key].label}, by {kind.replace('-', ' ')}"
+                table = Table(title, ("", "Figure", *_CHANGE), rows)
+                yield table if any(row[2:] for row in rows) else table.only((0, 1))
 
 
-def _slice_rows(runs: Sequence[Compared], kind: By, name: str, path: str) -> Iterator[Sequence[str]]:
+def _slice_rows(runs: Sequence[Compared], kind: By, name: str, key: str) -> Iterator[list[str]]:
+    metric = METRICS[key]
     parts = {run["name"]: run["slices"][kind][name] for run in runs if name in run["slices"][kind]}
-    parts = {run: part for run, part in parts.items() if METRICS[path].of(part) is not None}
-    if not parts:
-        return
-    first = next(iter(parts.values()))
-    count, noun = (first["n_incomplete"], "pause") if path == SPLITS else (first["n_complete"], "turn end")
-    yield [f"{name} ({counted(count, noun)})"]
-    for run, part in parts.items():
-        change = _change(path, part["differences"][path]) if path in part["differences"] else ()
-        yield [f"  {run}", _figure(part, path), *change]
+    if any(metric.of(part) is not None for part in parts.values()):
+        first = next(iter(parts.values()))
+        count, noun = (first["n_incomplete"], "pause") if key == SPLITS else (first["n_complete"], "turn end")
+        yield [f"{name} ({counted(count, noun)})"]
+        for run, part in parts.items():
+            yield [f"  {run}", with_unit(metric, metric.of(part)), *_change(key, part["differences"])]
 
 
-def _figure(run: Figures, path: str) -> str:
-    return (share if METRICS[path].unit == "rate" else shown)(METRICS[path].of(run))
+def _change(key: str, differences: Mapping[str, Difference]) -> list[str]:
+    if (found := differences.get(key)) is None:
+        return []
+    interval = change_range(METRICS[key], found)
+    return [
+        METRICS[key].shown_change(found["value"]),
+        interval or DASH,
+        found["verdict"] if interval else "too few",
+    ]
 
 
-def change_range(metric: Metric, difference: Difference) -> str:
-    ends = (difference["low"], difference["high"])
-    return " to ".join(metric.shown_change(end) for end in ends if end is not None) or "-"
-
-
-def _change(path: str, difference: Difference) -> tuple[str, str, str]:
-    metric = METRICS[path]
-    return metric.shown_change(difference["value"]), change_range(metric, difference), _verdict(difference)
-
-
-def _verdict(difference: Difference) -> str:
-    return "too few" if difference["low"] is None else difference["verdict"]
-
-
-def _how_to_read(conversations: int) -> str:
-    resampled = (
-        f"resample the {conversations} conversations"
-        if conversations >= LEAST_CONVERSATIONS
-        else f"resample silences: with only {counted(conversations, 'conversation')}, "
-        "they say nothing about others"
-    )
-    return (
-        f"Changes are in percentage points and seconds. Intervals are paired, and {resampled}. "
-        f"A change is noise if its interval holds 0, or if it is under {JITTER_S:g} s."
-    )
-
-
-_NAMING = ("name", "baseline", "scenarios", "model", "clock", "llm_latency")
-_LEFT_OUT = ("settings", "slices", "clock_check")
+def _to_settle(difference: Difference) -> str:
+    return f"about {more}" if (more := difference.get("conversations_needed")) else ""
 
 
 def compare_csv(runs: Sequence[Compared]) -> str:
+    """A row for each run and each of its slices, with the JSON's paths as columns."""
     rows = [{path: _cell(value) for path, value in leaves_of(row)} for run in runs for row in _rows(run)]
     text = io.StringIO()
     writer = csv.DictWriter(text, dict.fromkeys(path for row in rows for path in row), lineterminator="\n")

@@ -1,14 +1,32 @@
 """One silence's events as things to draw and as words, for the terminal and the page alike."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from harness.base.events import PEAK_STEP_S, Block, Event, Score
+from harness.base.events import PEAK_STEP_S, Block, Event, ReplyStep, Score
+from harness.reports.tables import listed
 from harness.scoring.outcomes import EARLIEST_S, Outcome
+from harness.scoring.replies import replies_of
 
 # How much of the speech before a silence is drawn and played.
 LEAD_IN_S = 4.0
+
+# What a silence can come to, the worst first for each label.
+RESULTS = {
+    "talk-over": "The turn was ended in a pause, and the caller heard the reply to half of what they meant.",
+    "split": "The turn was ended in a pause, but the pipeline heard the caller go on before the reply began.",
+    "cut off": "The turn was ended while the caller was still speaking.",
+    "wasted call": "The turn stayed open through a pause, but a reply was started early for nothing.",
+    "no turn open": "The pipeline did not hear the speech before this silence.",
+    "held": "The turn stayed open through a pause, and nothing was started.",
+    "no reply": "The caller finished, and heard nothing for as long as the replay waited.",
+    "backstop": "Silence alone ended a finished turn.",
+    "model": "A score ended a finished turn.",
+}
+# Ranks a turn end with no wait to measure above any that has one.
+_NEVER_S = 1000.0
 
 Span = tuple[float, float]
 
@@ -21,8 +39,7 @@ class Timeline:
         peaks: The waveform's outline from `start` on.
         vad: Where the VAD reported speech.
         llm: Where a reply was being made or held, until it was heard or dropped.
-        events: Everything logged in that time.
-        why: Why the silence ended as it did, and what the user made of that.
+        events: Everything logged in that time, with replies heard when scoring says that they were.
     """
 
     outcome: Outcome
@@ -32,12 +49,15 @@ class Timeline:
     vad: list[Span]
     llm: list[Span]
     events: list[Event]
-    why: str
 
     @classmethod
-    def of(cls, outcome: Outcome, block: Block) -> Self:
+    def of(cls, outcome: Outcome, block: Block, llm_latency: float) -> Self:
         opening = next(event for event in block.events if event["event"] == "audio_start")
-        events = block.events[block.events.index(opening) + 1 :]
+        heard = (reply.heard_s for reply in replies_of(block, llm_latency) if reply.heard_s is not None)
+        end = max(block.events[-1]["at"], outcome.wait_s or 0)
+        events: list[Event] = [each for each in block.events if each["event"] != "reply_heard"]
+        events += [ReplyStep(event="reply_heard", at=at) for at in heard if at <= end]
+        events.sort(key=lambda event: (event["at"], event["event"] == "end"))
         skipped = max(0, round((-LEAD_IN_S - opening["at"]) / PEAK_STEP_S))
         start = round(opening["at"] + skipped * PEAK_STEP_S, 4)
         vad = _spans(events, ("vad_start",), ("vad_stop", "audio_end"))
@@ -45,12 +65,11 @@ class Timeline:
         return cls(
             outcome=outcome,
             start=start,
-            end=events[-1]["at"],
+            end=end,
             peaks=opening["peaks"][skipped:],
-            vad=[(max(start, begin), end) for begin, end in vad if end > start],
-            llm=[(max(start, begin), end) for begin, end in llm if end > start],
+            vad=[(max(start, begin), until) for begin, until in vad if until > start],
+            llm=[(max(start, begin), until) for begin, until in llm if until > start],
             events=[event for event in events if event["at"] >= start],
-            why=_explain(outcome, events),
         )
 
     def times(self, name: str) -> list[float]:
@@ -73,7 +92,7 @@ def _spans(events: list[Event], openers: tuple[str, ...], closers: tuple[str, ..
 
 def own_scores(outcome: Outcome, events: list[Event]) -> list[Score]:
     """The scores of this silence itself: none from before it, after its commit or after the user resumed."""
-    ends = [outcome.commit_s, None if outcome.is_turn_end else outcome.gap_s]
+    ends = [outcome.commit_s, outcome.heard_again_s]
     until = min((end for end in ends if end is not None), default=events[-1]["at"])
     return [event for event in events if event["event"] == "score" and EARLIEST_S <= event["at"] <= until]
 
@@ -83,27 +102,36 @@ def kind_of(outcome: Outcome) -> str:
 
 
 def result_of(outcome: Outcome) -> str:
-    """What the silence came to, in a word or two."""
-    if outcome.is_turn_end:
-        return outcome.ended_by.replace("_", " ")
-    if outcome.generation:
-        return "talk-over" if outcome.talk_over else "split" if outcome.split else "wasted call"
-    return "no turn open" if outcome.ended_by in ("never_opened", "closed_early") else "held"
+    """One of `RESULTS`."""
+    happened = {
+        "no turn open": outcome.no_turn_open and outcome.wait_s is None,
+        "talk-over": outcome.talk_over,
+        "cut off": outcome.cut_short,
+        "split": outcome.split,
+        "wasted call": outcome.generation,
+        "held": not outcome.is_turn_end,
+        "no reply": outcome.unanswered,
+        "model": outcome.ended_by == "model",
+    }
+    return next((result for result, it_did in happened.items() if it_did), "backstop")
 
 
 def harm(outcome: Outcome) -> float:
     """Orders silences of one label: a turn end by its wait; a pause by talk-over, split, wasted call."""
     if outcome.is_turn_end:
-        return outcome.wait_s
+        return _NEVER_S if outcome.wait_s is None or outcome.cut_short else outcome.wait_s
+    if outcome.split is None:
+        return 0.5
     return sum(map(bool, (outcome.talk_over, outcome.split, outcome.generation)))
 
 
-def _explain(outcome: Outcome, log: list[Event]) -> str:
-    consequence = _for_turn_end if outcome.is_turn_end else _for_pause
-    failures = (
-        [f"Failed requests to the server: {outcome.server_failures}."] if outcome.server_failures else []
-    )
-    return " ".join([_cause(outcome, log), *failures, *consequence(outcome)])
+def explain(timeline: Timeline) -> str:
+    """Why the silence ended as it did and what the caller made of that, accounting for each stop drawn."""
+    outcome = timeline.outcome
+    stop_s = _own_stop(timeline)
+    failures = [f"Failed requests to the server: {outcome.server_failures}."] * bool(outcome.server_failures)
+    consequence = _for_turn_end(timeline) if outcome.is_turn_end else _for_pause(timeline, stop_s)
+    return " ".join([_cause(timeline, stop_s), *failures, *consequence, *_other_stops(timeline, stop_s)])
 
 
 def describe_vad_offset(outcome: Outcome) -> str:
@@ -122,45 +150,67 @@ def describe_score(score: Score) -> str:
     return f"{score['p']:.3f}, {'reaching' if score['positive'] else 'under'} the threshold of {threshold:g}"
 
 
-def _cause(outcome: Outcome, log: list[Event]) -> str:
-    if outcome.ended_by == "never_opened":
-        return "The VAD opened no turn on this speech, so there was none to end."
-    if outcome.ended_by == "closed_early":
-        closed = max(event["at"] for event in log if event["event"] == "commit" and event["at"] < EARLIEST_S)
-        return f"The turn was ended {-closed:.2f} s before the labelled end of speech, and no other opened."
-    stopped = outcome.commit_s is not None and (outcome.is_turn_end or outcome.split)
-    if stopped and outcome.ended_by == "model":
-        score = [each for each in log if each["event"] == "score" and each["at"] <= outcome.latency_s][-1]
-        return (
-            f"The model ended the turn at {outcome.commit_s:.2f} s with a score of {describe_score(score)}."
-        )
-    if stopped:
-        ending = f"Silence alone ended the turn at {outcome.commit_s:.2f} s."
-    elif outcome.is_turn_end:
+def _own_stop(timeline: Timeline) -> float | None:
+    """When the turn that this silence is in or after was ended."""
+    outcome = timeline.outcome
+    if outcome.cut_short:
+        return max((at for at in timeline.times("commit") if at < EARLIEST_S), default=None)
+    return outcome.commit_s if outcome.is_turn_end or outcome.split else None
+
+
+def _cause(timeline: Timeline, stop_s: float | None) -> str:
+    outcome = timeline.outcome
+    if outcome.cut_short:
+        when = "" if stop_s is None else f" at {stop_s:.2f} s,"
+        return f"The turn was ended{when} while the caller was still speaking, and no other opened."
+    if outcome.no_turn_open:
+        return "The pipeline opened no turn on this speech, so there was none to end."
+    scores = own_scores(outcome, timeline.events)
+    if stop_s is not None and outcome.ended_by == "model":
+        score = f" with a score of {describe_score(scores[-1])}" if scores else ""
+        return f"The model ended the turn at {stop_s:.2f} s{score}."
+    if stop_s is not None:
+        ending = f"Silence alone ended the turn at {stop_s:.2f} s."
+    elif outcome.heard_again_s is None:
         ending = "The turn was still open when the audio ended."
     else:
-        ending = f"The turn stayed open until the user resumed at {outcome.gap_s:.2f} s."
-    if scores := own_scores(outcome, log):
+        ending = f"The turn stayed open until the caller was heard again, at {outcome.heard_again_s:.2f} s."
+    if scores:
         return f"{ending} The highest score was {describe_score(max(scores, key=lambda each: each['p']))}."
     return ending
 
 
-def _for_turn_end(outcome: Outcome) -> Iterator[str]:
-    if outcome.response_s is None:
-        yield f"No reply came, which counts as a wait of {outcome.wait_s:.2f} s."
-        return
-    if outcome.eager_s is not None and outcome.eager_s <= outcome.latency_s:
+def _for_turn_end(timeline: Timeline) -> Iterator[str]:
+    outcome = timeline.outcome
+    if outcome.eager_s is not None and (outcome.commit_s is None or outcome.eager_s <= outcome.commit_s):
         withdrawn = "" if outcome.cancel_s is None else f", and withdrawn at {outcome.cancel_s:.2f} s"
         yield f"A reply was started early, at {outcome.eager_s:.2f} s{withdrawn}."
-    yield f"The user waited {outcome.response_s:.2f} s for the reply."
+    if outcome.wait_s is None:
+        yield f"No reply came in the {timeline.end:.1f} s that followed."
+    else:
+        yield f"The caller waited {outcome.wait_s:.2f} s for the reply."
 
 
-def _for_pause(outcome: Outcome) -> Iterator[str]:
+def _for_pause(timeline: Timeline, stop_s: float | None) -> Iterator[str]:
+    outcome, gap_s = timeline.outcome, timeline.outcome.gap_s or 0
+    if outcome.split and not outcome.cut_short:
+        unheard = ", but had not yet been heard" if (stop_s or 0) >= gap_s else ""
+        yield f"That split the turn: the caller went on at {gap_s:.2f} s{unheard}."
     if outcome.talk_over:
-        yield f"The agent spoke at {outcome.response_s:.2f} s; the user went on at {outcome.gap_s:.2f} s."
+        spoke = [
+            at for at in timeline.times("reply_heard") if at >= (-math.inf if stop_s is None else stop_s)
+        ]
+        yield f"The agent spoke at {spoke[0]:.2f} s." if spoke else "The agent's reply was heard."
     elif outcome.split:
-        yield f"That split the turn: the user went on at {outcome.gap_s:.2f} s, before the reply began."
+        yield "The LLM was called, but its reply was never heard."
     elif outcome.generation:
-        yield f"A reply started early, at {outcome.eager_s:.2f} s, cost an LLM call for nothing."
-    if outcome.effective_split and not outcome.split:
-        yield f"It ended at {outcome.commit_s:.2f} s, before the VAD could hear that they had."
+        when = "" if outcome.eager_s is None else f", at {outcome.eager_s:.2f} s,"
+        yield f"A reply started early{when} cost an LLM call for nothing."
+
+
+def _other_stops(timeline: Timeline, stop_s: float | None) -> Iterator[str]:
+    others = [at for at in timeline.times("commit") if at != stop_s]
+    earlier = [at for at in others if at < EARLIEST_S]
+    for stops, speech in ((earlier, "Earlier speech"), (others[len(earlier) :], "What the caller said next")):
+        if stops:
+            yield f"{speech} was taken as finished at {listed(f'{at:.2f}' for at in stops)} s."

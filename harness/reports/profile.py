@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from harness.profiling.profile import Profile
-from harness.reports.runs import Row, describe_runs, side_by_side
+from harness.reports.heading import describe_runs
+from harness.reports.runs import Row, side_by_side
 from harness.reports.tables import DASH, Cell, Document, Line, counted
 from harness.scoring.metrics import figure_at
 from harness.store.summary import Summary

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from harness.reports.runs import label_of
 from harness.reports.tables import (
     Document,
     Table,
     shown,
 )
-from harness.scoring.metrics import METRICS
+from harness.scoring.metrics import METRICS, Metric
 from harness.store.summary import Summary
 
 _SOURCE = "the authors of OpenHRI/smart-turn-streaming: 160 AMI test silences, Pipecat 1.14, Apple M4"
@@ -53,7 +52,11 @@ def published_table(runs: Sequence[Summary]) -> Document:
         )
         for run in compared
     ]
-    notes = [f"Authors' figures were not measured here. They are from {_SOURCE}."]
+    notes = [
+        "Both use the authors' definitions, which stop at the end of the labelled pause and charge a set "
+        "time for a turn that never ends. Times are in seconds.",
+        f"Authors' figures were not measured here. They are from {_SOURCE}.",
+    ]
     if any((run["n_complete"], run["n_incomplete"]) != (80, 80) for run in compared):
         notes.append("Not like for like: the authors replayed 80 turn ends and 80 pauses.")
     if any("unpinned" in (run["model"] or "") for run in compared):
@@ -61,16 +64,20 @@ def published_table(runs: Sequence[Summary]) -> Document:
     return [*tables, "", *notes]
 
 
+def _as_published(key: str) -> Metric:
+    return METRICS.get(f"published.{key}", METRICS[key])
+
+
 def _is_inside(run: Summary, key: str, value: float) -> bool | None:
-    interval, rounding = METRICS[key].interval(run), 10 ** -_DECIMALS[key] / 2
+    interval, rounding = _as_published(key).interval(run), 10 ** -_DECIMALS[key] / 2
     return bool(interval[0] - rounding <= value <= interval[1] + rounding) if interval else None
 
 
 def _row(run: Summary, key: str, theirs: float) -> list[str]:
-    metric = METRICS[key]
+    metric = _as_published(key)
     form = f"{{:.{_DECIMALS[key] - 2}%}}" if metric.unit == "rate" else "{:.2f}"
     return [
-        label_of(metric),
+        METRICS[key].label,
         shown(metric.of(run), form),
         " to ".join(shown(max(0, end), form) for end in metric.interval(run) or ()) or "-",
         shown(theirs, form),

@@ -1,268 +1,216 @@
-"""The comparison table: a column for each configuration, a row for each figure."""
+"""Runs' figures as tables: a column for each run while they fit, and beyond that a row each."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
-from harness.base.settings import AnalyzerSettings
-from harness.comparing.comparison import is_best_trade_off
-from harness.reports.tables import (
-    DASH,
-    Cell,
-    Document,
-    Line,
-    Table,
-    label_counts,
-    listed,
-    set_name,
-    share,
-    shown,
-)
-from harness.running.replay import LATE_MS
+from harness.comparing.comparison import Compared, situation_of
+from harness.comparing.verdict import SPLITS, WAIT, describe_situation
+from harness.reports.heading import analyzer_key, describe_runs, name_among, platform_notes
+from harness.reports.tables import DASH, Cell, Document, Line, Table, counted
+from harness.scoring.intervals import LEAST_CONVERSATIONS
 from harness.scoring.metrics import METRICS, Figures, Metric, figure_at
-from harness.scoring.outcomes import EndedBy
 from harness.store.summary import Summary
 
-_LABEL_WIDTH = 18
+_OF_PAUSES = (SPLITS, "talk_over_rate", "generation_rate")
 
 
 @dataclass(frozen=True)
 class Row:
-    """A row's label, and a run's figure with the interval to show under or beside it."""
+    """A figure of each run. It is left out if no run measured it.
+
+    Attributes:
+        optional: It is also left out if it is 0 in every run.
+        brief: Its heading where runs have a row each. Without one it is left out there.
+        meaning: For the page's list of terms.
+    """
 
     label: str
     cell: Callable[[Summary], Cell]
-    # Left out when no run has anything to report.
     optional: bool = False
-    # Left out unless a run used the agent pipeline.
-    for_agents: bool = False
+    brief: str = ""
+    meaning: str = ""
 
 
-def label_of(metric: Metric) -> str:
-    return f"{metric.label}, {metric.unit}" if metric.unit in ("s", "ms", "MB") else metric.label
+def with_unit(metric: Metric, value: float | None) -> str:
+    has_unit = value is not None and metric.unit in ("s", "ms", "MB")
+    return f"{metric.shown(value)} {metric.unit}" if has_unit else metric.shown(value)
 
 
 def rate_cell(figures: Figures, key: str) -> Cell:
     metric = METRICS[key]
-    if (interval := metric.interval(figures)) is None:
+    if (value := metric.of(figures)) is None:
         return Cell(DASH)
-    (count, total), (low, high) = figures["counts"][key], map(metric.shown, interval)
-    return Cell(metric.shown(metric.of(figures)), f"{count}/{total}", f"{low.rstrip('%')}-{high}")
+    ends = "-".join(map(metric.shown, metric.interval(figures) or ())).replace("%-", "-")
+    return Cell(metric.shown(value), "/".join(map(str, metric.count(figures) or ())), ends)
 
 
-def _row(key: str, optional: bool = False, for_agents: bool = False) -> Row:
+def metric_cell(figures: Figures, key: str) -> Cell:
     metric = METRICS[key]
+    if metric.unit == "rate":
+        return rate_cell(figures, key)
+    ends = (metric.shown(max(0, end)) for end in metric.interval(figures) or ())
+    return Cell(with_unit(metric, metric.of(figures)), range="-".join(ends))
 
+
+def _row(key: str, brief: str = "", optional: bool = False) -> Row:
     def cell(run: Summary) -> Cell:
-        if metric.unit == "rate":
-            return rate_cell(run, key)
-        ends = (metric.shown(max(0, end)) for end in metric.interval(run) or ())
-        return Cell(metric.shown(metric.of(run)), range="-".join(ends))
+        """A count leaves out its denominator if that is every pause or every turn end, as in the heading."""
+        found = metric_cell(run, key)
+        every = run["n_incomplete" if key in _OF_PAUSES else "n_complete"]
+        return replace(found, count=found.count and f"({found.count.removesuffix(f'/{every}')})")
 
-    return Row(label_of(metric), cell, optional, for_agents)
-
-
-def _endings(label: str, kind: str, *endings: EndedBy) -> Row:
-    return Row(label, lambda run: Cell(str(sum(run["ended_by"][kind][each] for each in endings))), True)
+    return Row(METRICS[key].label, cell, optional, brief, METRICS[key].meaning)
 
 
-SECTIONS = {
-    "Pauses": [
-        _row("split_rate"),
-        _row("talk_over_rate"),
-        replace(_row("talk_over_s.p50", for_agents=True), label="  lasts p50, s"),
-        _row("generation_rate"),
-        _endings("No turn open", "incomplete", "never_opened", "closed_early"),
-    ],
-    "Turn ends": [
-        *map(_row, ("model_commit_rate", "commit_s.p50", "commit_s.p90")),
-        *map(_row, ("response_s.p50", "response_s.p90", "response_s.mean")),
-        _endings("Never opened", "complete", "never_opened"),
-        _endings("Closed early", "complete", "closed_early"),
-        _endings("Never ended", "complete", "never_ended"),
-    ],
-    "All LLM calls": [_row(f"llm_calls.{fate}", for_agents=True) for fate in ("started", "used", "wasted")],
-    "Server": [_row("server_failures", optional=True)],
-    "Cost, paced": [
-        *map(_row, ("core_share", "rss_mb", "rss_added_mb", "frame_ms_p99")),
-        *(_row(key, optional=True) for key in ("late_ms_p99", "stale_decisions")),
-    ],
-}
+def _observed(key: str) -> Row:
+    """For the agent pipeline, where it is seen and not worked out."""
+    row = _row(key)
+    return Row(
+        row.label,
+        lambda run: row.cell(run) if run["pipeline"] == "agent" else Cell(DASH),
+        meaning=row.meaning,
+    )
+
+
+def _held_out(key: str, brief: str) -> Row:
+    def cell(run: Summary) -> Cell:
+        held_out = run["fitted_here"] and run["fitted_here"]["held_out"]
+        return Cell(with_unit(METRICS[key], METRICS[key].of(held_out or {})))
+
+    meaning = "The figure above as `replay fit` found it, on conversations that the rule was not fitted on."
+    return Row("  held out, when fitted", cell, brief=brief, meaning=meaning)
+
+
+def _unopened(run: Summary) -> Cell:
+    return Cell(str(run["n_incomplete"] - figure_at(run, f"counts.{SPLITS}")[1]))
+
+
+OUTCOMES = [
+    _row(SPLITS, "Pauses\ncut"),
+    _held_out(SPLITS, "Held\nout"),
+    _row("talk_over_rate", "Talked\nover"),
+    _row("generation_rate", "Called\nLLM"),
+    Row(
+        "Pauses with no turn open",
+        _unopened,
+        optional=True,
+        brief="No turn\nopen",
+        meaning="The pipeline had not heard the caller, so it could not go wrong. The rates leave these out.",
+    ),
+    _row("response_s.p50", "Median\nwait"),
+    _row("response_s.p90", "p90\nwait"),
+    _row(WAIT, "Mean\nwait"),
+    _held_out(WAIT, ""),
+    _row("unanswered_rate", "No\nreply", optional=True),
+    _row("cut_short_rate", "Cut\nshort", optional=True),
+    _row("commit_s.p50"),
+    _row("model_commit_rate", optional=True),
+    *map(_observed, ("talk_over_s.p50", "llm_calls.started", "llm_calls.used", "llm_calls.wasted")),
+    _row("server_failures", "Server\nfailed", optional=True),
+]
+COSTS = [
+    _row("core_share", "Share of\na core"),
+    _row("rss_added_mb", "Memory\nadded"),
+    _row("rss_mb", "Memory"),
+    _row("frame_ms_p99", "Frame\np99"),
+    _row("late_ms_p99"),
+    _row("stale_decisions", "Stale\ndecisions", optional=True),
+]
+
+
+def outcomes_report(runs: Sequence[Compared], width: int) -> Document:
+    """What callers lived through, which is known before cost is measured."""
+    table, *more = side_by_side(runs, {"": OUTCOMES}, width)
+    notes = [intervals_note(runs[0]), *_best_in_words(runs)]
+    if more:
+        table = _row_each(runs, OUTCOMES)
+        notes = [
+            "* A best trade-off: no other in its condition is as good on both pauses cut and mean wait, and "
+            "better on one. --json has every figure and its interval.",
+            *["! Broken: see below."] * any(run["broken"] for run in runs),
+        ]
+    notes += [*analyzer_key(runs), *platform_notes(runs)]
+    return [*describe_runs(runs), "", table, "", *(Line(note, "note") for note in notes)]
+
+
+def cost_report(runs: Sequence[Compared], width: int) -> Document:
+    if not shown_rows(COSTS, runs):
+        return []
+    table, *more = side_by_side(runs, {"": COSTS}, width)
+    return ["", Line("Cost, in real time", "title"), _row_each(runs, COSTS) if more else table]
+
+
+def intervals_note(run: Summary) -> str:
+    conversations = counted(run["conversations"], "conversation")
+    if run["conversations"] < LEAST_CONVERSATIONS:
+        return f"Ranges are 95% intervals. With only {conversations}, they say nothing about others."
+    return f"Ranges are 95% intervals, over {conversations}."
+
+
+def shown_rows(rows: Iterable[Row], runs: Sequence[Summary]) -> list[Row]:
+    def is_shown(row: Row) -> bool:
+        empty = (DASH, "0", "0% (0)") if row.optional else (DASH,)
+        return any(str(row.cell(run)) not in empty for run in runs)
+
+    return list(filter(is_shown, rows))
 
 
 def side_by_side(runs: Sequence[Summary], sections: dict[str, list[Row]], width: float) -> list[Table]:
     """A column for each run. Those that don't fit the width continue in a further table."""
-    rows = {title: [row for row in section if _is_shown(row, runs)] for title, section in sections.items()}
-    cells = [row.cell(run) for section in rows.values() for row in section for run in runs]
-    heading = min(12, max(cell_len(part) for run in runs for part in _heading(run).split()))
-    stacked = max(heading, *(max(len(str(cell)), len(cell.range)) for cell in cells))
-    room = width - _LABEL_WIDTH
-    narrow = len(runs) * (max(len(f"{cell} {cell.range}") for cell in cells) + 2) > room
-    at_once = max(1, int(room // (stacked + 1))) if narrow else len(runs)
-    return [_table(runs[first : first + at_once], rows, narrow) for first in range(0, len(runs), at_once)]
+    rows: list[list[str | Cell]] = []
+    for title, section in sections.items():
+        shown = shown_rows(section, runs)
+        rows += [[title]] if title and shown else []
+        rows += [[f" {row.label}" if title else row.label, *map(row.cell, runs)] for row in shown]
+    headings = ["", *map(_heading, runs)]
+    room = width - max((cell_len(str(row[0])) for row in rows), default=0)
 
+    def needs(column: int, narrow: bool) -> int:
+        cells = [cell for row in rows if row[1:] and isinstance(cell := row[column], Cell)]
+        lines = [str(cell) + ("\n" if narrow else " ") + cell.range for cell in cells]
+        longest = max(map(cell_len, "\n".join([headings[column], *lines]).splitlines()))
+        return longest + (1 if narrow else 2)
 
-def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
-    """The set, the models and the clock, which every table names."""
-    sets = (f"{set_name(run['scenarios'], run['synthetic'])}, {label_counts(run)}" for run in runs)
-    yield f"Set: {'; '.join(dict.fromkeys(sets))}"
-    if (conditions := dict.fromkeys(run["settings"]["condition"] for run in runs)).keys() != {"clean"}:
-        yield f"Condition: {', '.join(conditions)}"
-    yield f"Model: {_who_has(runs, lambda run: run['model']) or 'none'}"
-    yield f"Clock: {_who_has(runs, _clock)}. LLM latency: {_who_has(runs, _llm_latency)}"
-    if any(map(_is_agent, runs)):
-        yield f"Pipeline: {'; '.join(dict.fromkeys(map(_pipeline, runs)))}"
-
-
-def describe_analyzer(analyzer: AnalyzerSettings) -> str:
-    match analyzer:
-        case {"kind": "smart-turn", "stop_secs": stop_secs}:
-            return (
-                "Pipecat's Smart Turn analyzer. It asks its model once, when the VAD stops, and if the "
-                f"answer is no it waits {stop_secs:g} s more."
-            )
-        case {"kind": "timer", "seconds": seconds} | {"rule": {"points": [], "backstop_s": seconds}}:
-            return f"No model: it ends the turn after {seconds:g} s of silence."
-        case {"kind": "streaming", "rule": dict(rule)}:
-            points = listed(f"{point:g}" for point in rule["points"])
-            eager = " On a lower score it starts the reply early, and holds it until the turn ends."
-            return (
-                f"It asks its model at {points} s of silence, and ends the turn on a high enough "
-                f"score or else at {rule['backstop_s']:g} s.{eager if rule.get('eager') else ''}"
-            )
-    return f"Kind of analyzer: {analyzer['kind']}."
-
-
-def _is_agent(run: Summary) -> bool:
-    return run["settings"].get("pipeline") == "agent"
-
-
-def _pipeline(run: Summary) -> str:
-    if not _is_agent(run):
-        return "turns"
-    settings = run["settings"]
-    parts = ["agent", f"STT {_seconds(settings, 'stt_latency')}"]
-    if settings["voice_latency"]:
-        parts.append(f"voice {_seconds(settings, 'voice_latency')}")
-    if share := settings["transcript_change"]:
-        parts.append(f"{share * 100:g}% of transcripts change")
-    return ", ".join(parts)
-
-
-def _clock(run: Summary) -> str:
-    scale = run["settings"]["cpu_scale"]
-    return run["clock"] if scale in (None, 1) else f"fast, compute x{scale:g}"
-
-
-def _llm_latency(run: Summary) -> str:
-    return _seconds(run, "llm_latency")
-
-
-def _seconds(settings: Mapping[str, object], name: str) -> str:
-    return "-".join(f"{end:g}" for end in figure_at(settings, f"{name}_spread") or [settings[name]]) + " s"
-
-
-def _who_has(runs: Sequence[Summary], value_of: Callable[[Summary], str | None]) -> str:
-    names: dict[str, dict[str, None]] = {}
-    for run in runs:
-        if value := value_of(run):
-            names.setdefault(value, {})[run["settings"]["analyzer"]["name"]] = None
-    if len(names) == 1:
-        return next(iter(names))
-    return "; ".join(f"{value} for {', '.join(users)}" for value, users in names.items())
-
-
-def _is_shown(row: Row, runs: Sequence[Summary]) -> bool:
-    if row.for_agents:
-        return any(map(_is_agent, runs))
-    return not row.optional or any(row.cell(run).figure not in (DASH, "0") for run in runs)
+    columns = range(1, len(headings))
+    narrow = sum(needs(column, False) for column in columns) > room
+    groups: list[list[int]] = [[]]
+    for column in columns:
+        if groups[-1] and sum(needs(each, narrow) for each in [*groups[-1], column]) > room:
+            groups.append([])
+        groups[-1].append(column)
+    return [Table("", headings, rows, narrow=narrow).only([0, *group]) for group in groups]
 
 
 def _heading(run: Summary) -> str:
-    return run["name"].replace("+", "+\n").replace(" ", "\n").replace(":continuous", "\n:continuous")
+    name = run["name"].replace("+", "+\n").replace(" ", "\n").replace(":continuous", "\n:continuous")
+    return f"{name}\n(broken)" if run["broken"] else name
 
 
-def _table(runs: Sequence[Summary], sections: dict[str, list[Row]], narrow: bool) -> Table:
-    rows: list[list[str | Cell]] = []
-    for title, section in sections.items():
-        rows += [[title]] if section else []
-        rows += [[f" {row.label}", *(row.cell(run) for run in runs)] for row in section]
-    return Table("", [" " * _LABEL_WIDTH, *map(_heading, runs)], rows, narrow=narrow)
-
-
-_MARK = "*"
-_COLUMNS = {
-    "Splits": "split_rate",
-    "Talk-\nover": "talk_over_rate",
-    "LLM\ncalls": "generation_rate",
-    "Resp.\np50": "response_s.p50",
-    "Resp.\np90": "response_s.p90",
-    "Resp.\nmean": "response_s.mean",
-    "Core\nshare": "core_share",
-}
-
-
-def runs_table(runs: Sequence[Summary], width: int) -> Document:
-    """A column for each run while they fit, and beyond that a row each."""
-    table, *more = side_by_side(runs, SECTIONS, width)
-    if more:
-        return [*describe_runs(runs), _row_each(runs)]
-    return [*describe_runs(runs), table, Line("Ranges are 95% intervals.", "note"), *_best_in_words(runs)]
-
-
-def _by_condition(runs: Sequence[Summary]) -> dict[str, list[Summary]]:
-    conditions: dict[str, list[Summary]] = {}
-    for run in runs:
-        conditions.setdefault(run["settings"]["condition"], []).append(run)
-    return conditions
-
-
-def _best_in_words(runs: Sequence[Summary]) -> Iterator[str]:
-    conditions = _by_condition(runs)
-    for condition, rivals in conditions.items():
-        if len(rivals) > 1 and (best := [run["name"] for run in rivals if is_best_trade_off(run, rivals)]):
-            where = f" ({condition})" if len(conditions) > 1 else ""
-            yield f"Best trade-offs of splits against mean response{where}: {', '.join(best)}"
-
-
-def _row_each(runs: Sequence[Summary]) -> Table:
-    columns = {
-        heading: path
-        for heading, path in _COLUMNS.items()
-        if any(figure_at(run, path) is not None for run in runs)
+def _by_condition(runs: Sequence[Compared]) -> dict[str, list[Compared]]:
+    situations = list(dict.fromkeys(map(situation_of, runs)))
+    return {
+        describe_situation(each, situations): [run for run in runs if situation_of(run) == each]
+        for each in situations
     }
-    rows = []
+
+
+def _best_in_words(runs: Sequence[Compared]) -> Iterator[str]:
     conditions = _by_condition(runs)
     for condition, rivals in conditions.items():
-        if len(conditions) > 1:
-            rows.append(["", condition])
+        if len(rivals) > 2 and (best := [run["name"] for run in rivals if run["best_trade_off"]]):
+            where = f" ({condition})" if len(conditions) > 1 else ""
+            yield f"Best trade-offs of pauses cut against mean wait{where}: {', '.join(best)}"
+
+
+def _row_each(runs: Sequence[Compared], figures: Sequence[Row]) -> Table:
+    columns = [row for row in shown_rows(figures, runs) if row.brief]
+    conditions = _by_condition(runs)
+    rows = []
+    for condition, rivals in conditions.items():
+        rows += [[condition]] if len(conditions) > 1 else []
         for run in rivals:
-            name = " ".join(word for word in run["name"].split(" ") if word != condition) or run["name"]
-            mark = _MARK if is_best_trade_off(run, rivals) else ""
-            rows.append([mark, name, *(_figure_cell(run, path) for path in columns.values())])
-    within = " in its condition" if len(conditions) > 1 else ""
-    note = (
-        f"{_MARK} A best trade-off: no other{within} is as good on both splits and mean response, and better "
-        "on one. Responses are in seconds; --json has every figure and its interval."
-    )
-    headings = [" ", "", *("\n".join(part.rjust(6) for part in each.split()) for each in columns)]
-    return Table("", headings, rows, [note], word_columns=(0, 1), narrow=True)
-
-
-def _figure_cell(run: Summary, path: str) -> str:
-    value = figure_at(run, path)
-    return shown(value) if path.startswith("response_s") else share(value)
-
-
-def timing_warnings(run: Summary) -> Iterator[str]:
-    if (run["late_ms_p99"] or 0) > LATE_MS:
-        yield (
-            f"{run['name']}: paced frames ran {run['late_ms_p99']:.0f} ms late (p99), so the machine was "
-            "busy or the analyzer blocks the loop; to measure again, close other work and give another --out"
-        )
-    if run["clock_check"] and (differing := run["clock_check"]["differing"]):
-        yield (
-            f"{run['name']}: silence {', '.join(differing)} ended differently in real time, most likely "
-            "from a score near its threshold; --clock real replays every silence that way"
-        )
+            mark = "!" if run["broken"] else "*" if run["best_trade_off"] and figures is OUTCOMES else " "
+            rows.append([f"{mark} {name_among(run, rivals)}", *(each.cell(run).figure for each in columns)])
+    return Table("", ["", *(column.brief for column in columns)], rows, narrow=True)

@@ -11,17 +11,19 @@ from harness.reports.explain import (
     Timeline,
     describe_score,
     describe_vad_offset,
+    explain,
     harm,
     kind_of,
     result_of,
 )
-from harness.reports.runs import describe_runs
+from harness.reports.heading import describe_runs
 from harness.reports.tables import (
     Document,
     Line,
     Table,
     shown,
 )
+from harness.reports.verdict import cautions
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run
 from harness.store.summary import summarise
@@ -30,7 +32,9 @@ _TEXT_TAIL = 60
 
 
 def _heading(run: Run) -> Document:
-    return [Line(run.name, "title"), *describe_runs([summarise(run)])]
+    summaries = [summarise(run)]
+    warned = (Line(caution, "caution") for caution in cautions(summaries))
+    return [Line(run.name, "title"), *describe_runs(summaries), *warned]
 
 
 def worst_silences(run: Run, count: int) -> Document:
@@ -40,7 +44,7 @@ def worst_silences(run: Run, count: int) -> Document:
     ends = [outcome for outcome in ranked if outcome.is_turn_end]
     return [
         *_heading(run),
-        *_listing("Pauses with a talk-over, a split or a wasted LLM call", pauses, count),
+        *_listing("Pauses that went wrong", pauses, count),
         *_listing("Slowest turn ends", ends, count),
         "",
         Line("Times are seconds from the end of speech. To draw one: replay show RUN ID", "note"),
@@ -50,21 +54,25 @@ def worst_silences(run: Run, count: int) -> Document:
 def _listing(title: str, outcomes: Sequence[Outcome], count: int) -> Document:
     if not outcomes:
         return ["", Line(f"{title}: none", "title")]
-    times = {"Commit": "commit_s", "Reply": "response_s"}
-    if not outcomes[0].is_turn_end:
-        times = {"Gap": "gap_s"} | times
     rows = [
-        [
-            each.id,
-            result_of(each),
-            *(shown(getattr(each, name)) for name in times.values()),
-            _last_words(each.text),
-        ]
+        [each.id, result_of(each), *map(shown, _times(each).values()), _last_words(each.text)]
         for each in outcomes[:count]
     ]
-    headings = ["ID", "Result", *times, "Last words"]
+    headings = ["ID", "Result", *_times(outcomes[0]), "Last words"]
     title = f"{title}: {len(rows)} of {len(outcomes)}"
     return [Table(title, headings, rows, word_columns=(0, 1, len(headings) - 1))]
+
+
+def _times(outcome: Outcome) -> dict[str, float | None]:
+    """Only what happened to this silence: a pause that was held has a later stop, and that a reply."""
+    if outcome.is_turn_end:
+        return {"Ended": outcome.commit_s, "Reply": outcome.wait_s}
+    split = outcome.split and not outcome.cut_short
+    return {
+        "Pause": outcome.gap_s,
+        "Ended": outcome.commit_s if split else None,
+        "Reply": outcome.response_s if split and outcome.talk_over else None,
+    }
 
 
 def _last_words(text: str) -> str:
@@ -93,7 +101,7 @@ _PHRASES = {
 
 def silence_timeline(run: Run, silence_id: str, width: int) -> Document:
     outcome = _find(run, silence_id)
-    timeline = Timeline.of(outcome, run.blocks()[outcome.index])
+    timeline = Timeline.of(outcome, run.blocks()[outcome.index], run.llm_latency)
     return [
         *_heading(run),
         "",
@@ -105,7 +113,7 @@ def silence_timeline(run: Run, silence_id: str, width: int) -> Document:
         "",
         _event_list(timeline),
         "",
-        timeline.why,
+        explain(timeline),
         describe_vad_offset(outcome),
     ]
 
@@ -162,7 +170,7 @@ def _event_list(timeline: Timeline) -> Table:
     outcome = timeline.outcome
     rows = [(0.0, "label: speech ends")]
     if not outcome.is_turn_end:
-        rows.append((outcome.gap_s or 0, "label: the user resumes"))
+        rows.append((outcome.gap_s or 0, "label: the caller goes on"))
     rows += [(event["at"], words) for event in timeline.events if (words := _in_words(event))]
     rows.sort(key=lambda row: row[0])
     return Table("", ["", ""], [[f"{at:+.2f}", words] for at, words in rows], word_columns=(1,))

@@ -5,8 +5,8 @@ The page draws the same tables in its template. Users' words stay text in all th
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import rich.table
 from rich import box
@@ -58,6 +58,10 @@ class Table:
     notes: Sequence[str] = ()
     word_columns: Sequence[int] = (0,)
     narrow: bool = False
+
+    def only(self, columns: Sequence[int]) -> Self:
+        rows = [[row[column] for column in columns if column < len(row)] for row in self.rows]
+        return replace(self, headings=[self.headings[column] for column in columns], rows=rows)
 
 
 Document = list[str | Line | Table]

@@ -9,9 +9,9 @@ import pytest
 import soundfile
 
 from harness.cli import inspect as report
+from harness.reports.heading import describe_analyzer
 from harness.reports.page import audio
 from harness.reports.page.charts import scores_by_silence
-from harness.reports.runs import describe_analyzer
 from harness.scoring.predict import timer_curve
 from harness.store.read import load_run
 from scenarios.sets import load_bundled_set

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.reports.explain import Timeline, describe_vad_offset, result_of
+from harness.reports.explain import Timeline, describe_vad_offset, explain, result_of
 from tests.reports.scripted import RESUMES, SPEECH, commit, event, score, scored, write_run
 
 
@@ -38,7 +38,7 @@ from tests.reports.scripted import RESUMES, SPEECH, commit, event, score, scored
 def test_each_ending_is_named_and_explained(label, events, result, words):
     outcome, log = scored(label, events)
     assert result_of(outcome) == result
-    assert words in Timeline.of(outcome, log).why
+    assert words in explain(Timeline.of(outcome, log, 0.8))
 
 
 def test_the_vads_offset_is_given_against_the_labels():
@@ -61,11 +61,11 @@ _ANY_EVENT = st.one_of(
 @given(st.sampled_from(["complete", "incomplete"]), st.dictionaries(st.integers(-200, 360), _ANY_EVENT))
 def test_any_order_of_events_can_be_drawn_and_explained(label, events):
     outcome, log = scored(label, [each | {"at": at / 100} for at, each in sorted(events.items())])
-    timeline = Timeline.of(outcome, log)
+    timeline = Timeline.of(outcome, log, 0.8)
     for spans in (timeline.vad, timeline.llm):
         edges = [timeline.start, *(edge for span in spans for edge in span), timeline.end]
         assert edges == sorted(edges)
-    assert Timeline.of(outcome, log).why.endswith(".")
+    assert explain(Timeline.of(outcome, log, 0.8)).endswith(".")
 
 
 def test_the_worst_silences_come_first(replay, saved, tmp_path):

@@ -1,9 +1,10 @@
 """The page's charts, as Plotly figures."""
 
+import colorsys
 import html
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import plotly.graph_objects as go
@@ -11,44 +12,52 @@ import plotly.graph_objects as go
 from harness.base.events import Block, Event, Score
 from harness.comparing.verdict import SPLITS, WAIT
 from harness.reports.explain import own_scores
-from harness.reports.runs import label_of
-from harness.scoring.intervals import Interval
+from harness.reports.runs import with_unit
 from harness.scoring.metrics import METRICS, Metric
 from harness.scoring.predict import TimerPoint
 from harness.store.read import Run
-from harness.store.summary import Summary
+from harness.store.summary import Summary, headline
 
-# The baseline's grey, then colours that stay apart for colour-blind readers.
-_COLOURS = ("#4b5563", "#c98a00", "#009e73", "#b0589a", "#0b62c4", "#d55e00", "#3aa0d8", "#7a5c2e")
+# The baseline's grey, then colours that stay apart for colour-blind readers, on white and on black.
+_COLOURS = ("#788193", "#c98a00", "#009e73", "#c163a9", "#2f7de1", "#d55e00", "#3aa8c8", "#96703a")
 _SYMBOLS = ("square", "triangle-up", "diamond", "hexagon", "circle", "star", "cross")
 _LABELLED_TIMERS_S = (0.2, 0.5, 1.0, 1.5, 2.0, 3.0)
-_INK, _FAINT, _GRID = "#1c2330", "#667085", "#e9ecf1"
+_GREY, _CLEAR = _COLOURS[0], "rgba(0,0,0,0)"
+_GOLDEN_TURN = 0.381966
 COSTS = ("core_share", "rss_added_mb", "frame_ms_p99", "generation_rate")
 
 
 def colour_of(position: int) -> str:
-    return _COLOURS[position % len(_COLOURS)]
+    """Each run's own, however many there are."""
+    if position < len(_COLOURS):
+        return _COLOURS[position]
+    parts = colorsys.hls_to_rgb(position * _GOLDEN_TURN % 1, 0.42 + position % 2 * 0.14, 0.6)
+    return "#" + bytes(round(part * 255) for part in parts).hex()
 
 
 def every_chart(
     runs: Sequence[Run],
-    summaries: Sequence[Summary],
+    compared: Sequence[Summary],
+    groups: Sequence[list[str]],
     blocks: Sequence[list[Block]],
     timers: Sequence[list[TimerPoint]],
 ) -> dict[str, object]:
-    """By name. A chart with nothing to show is left out."""
-    ends, pauses = summaries[0]["n_complete"], summaries[0]["n_incomplete"]
-    figures = {
-        "trade-off": _trade_off(summaries, timers[0]) if ends and pauses else None,
-        "responses": _response_times(runs) if ends else None,
-        **{f"scores-{at}": scores_by_silence(run, blocks[at]) for at, run in enumerate(runs)},
-        **{key: _cost(summaries, METRICS[key]) for key in COSTS},
-    }
+    """By name. Each of the `groups` of rivals has its own. A chart with nothing to show is left out."""
+    figures = {key: _cost(compared, METRICS[key]) for key in COSTS}
+    for number, names in enumerate(groups):
+        rivals = [at for at, run in enumerate(runs) if run.name in names]
+        judged = {at: compared[at] for at in rivals if not compared[at]["broken"]}
+        figures[f"trade-off-{number}"] = _trade_off(judged, next((timers[at] for at in judged), []))
+        figures[f"responses-{number}"] = _response_times({at: runs[at] for at in rivals})
+    figures |= {f"scores-{at}": scores_by_silence(run, blocks[at]) for at, run in enumerate(runs)}
     return {name: figure.to_dict() for name, figure in figures.items() if figure is not None}
 
 
-def _trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figure:
-    figure = _figure("Pauses split", "Mean response, s", len(runs))
+def _trade_off(runs: Mapping[int, Summary], timers: Sequence[TimerPoint]) -> go.Figure | None:
+    runs = {at: run for at, run in runs.items() if None not in (headline(run, SPLITS), headline(run, WAIT))}
+    if not runs:
+        return None
+    figure = _figure(METRICS[SPLITS].label, f"{METRICS[WAIT].label}, s", len(runs))
     figure.add_scatter(
         name="plain timers",
         x=[point.split_rate for point in timers],
@@ -57,33 +66,37 @@ def _trade_off(runs: Sequence[Summary], timers: Sequence[TimerPoint]) -> go.Figu
         customdata=[point.seconds for point in timers],
         mode="lines+text",
         textposition="top right",
-        textfont={"color": _FAINT, "size": 11},
-        line={"color": "#98a2b3", "dash": "dot"},
+        textfont_size=11,
+        line={"color": _GREY, "dash": "dot"},
         hovertemplate="A %{customdata} s timer: %{x:.0%} split, %{y:.2f} s<extra></extra>",
         legendrank=2000,
         cliponaxis=False,
     )
-    for position, run in enumerate(runs):
-        splits, response, colour = run["split_rate"] or 0, run["response_s"]["mean"] or 0, colour_of(position)
+    for position, run in runs.items():
+        splits, response, colour = headline(run, SPLITS), headline(run, WAIT), colour_of(position)
+        held_out = (splits, response) != (METRICS[SPLITS].of(run), METRICS[WAIT].of(run))
         figure.add_scatter(
-            name=_literal(run["name"]),
+            name=_literal(run["name"]) + " (held out)" * held_out,
             x=[splits],
             y=[response],
             mode="markers",
             marker={"color": colour, "size": 13, "symbol": _SYMBOLS[position % len(_SYMBOLS)]},
-            error_x=_error_bar(splits, METRICS[SPLITS].interval(run), colour),
-            error_y=_error_bar(response, METRICS[WAIT].interval(run), colour),
+            error_x=None if held_out else _error_bar(METRICS[SPLITS], run, colour),
+            error_y=None if held_out else _error_bar(METRICS[WAIT], run, colour),
             hovertemplate="%{x:.0%} split, %{y:.2f} s",
             cliponaxis=False,
         )
     return figure.update_xaxes(tickformat=".0%", rangemode="tozero").update_layout(margin_r=36)
 
 
-def _response_times(runs: Sequence[Run]) -> go.Figure:
+def _response_times(runs: Mapping[int, Run]) -> go.Figure | None:
+    """A run that leaves turn ends unanswered never reaches the top."""
     figure = _figure("Seconds after the end of speech", "Turn ends answered", len(runs))
-    for position, run in enumerate(runs):
-        waits = [round(outcome.wait_s, 2) for outcome in run.outcomes if outcome.is_turn_end]
-        times, counts = np.unique(waits, return_counts=True)
+    for position, run in runs.items():
+        waits = [outcome.wait_s for outcome in run.outcomes if outcome.is_turn_end]
+        times, counts = np.unique([round(wait, 2) for wait in waits if wait is not None], return_counts=True)
+        if not len(times):
+            continue
         figure.add_scatter(
             name=_literal(run.name),
             x=[times[0].item(), *times.tolist()],
@@ -92,7 +105,8 @@ def _response_times(runs: Sequence[Run]) -> go.Figure:
             line={"color": colour_of(position), "shape": "hv", "width": 2},
             hovertemplate="%{y:.0%} within %{x:.2f} s",
         )
-    return figure.update_xaxes(rangemode="tozero").update_yaxes(tickformat=".0%")
+    figure.update_xaxes(rangemode="tozero").update_yaxes(tickformat=".0%", range=[0, 1.03])
+    return figure if figure.data else None
 
 
 def scores_by_silence(run: Run, blocks: Sequence[Block]) -> go.Figure | None:
@@ -113,7 +127,7 @@ def scores_by_silence(run: Run, blocks: Sequence[Block]) -> go.Figure | None:
         return None
 
     figure = _figure("Silence so far, by the VAD", "Score")
-    for name, is_end, colour in (("turn ends", True, "#0b62c4"), ("pauses", False, "#d55e00")):
+    for name, is_end, colour in (("turn ends", True, _COLOURS[4]), ("pauses", False, _COLOURS[5])):
         taus = sorted(tau for label, tau in scores if label == is_end)
         spreads = [np.percentile(scores[is_end, tau], [5, 25, 50, 75, 95]).round(3).tolist() for tau in taus]
         parts = zip(
@@ -124,7 +138,7 @@ def scores_by_silence(run: Run, blocks: Sequence[Block]) -> go.Figure | None:
         )
     for (name, values), symbol in zip(thresholds.items(), ("diamond", "circle-open"), strict=True):
         if values:
-            marker = {"symbol": symbol, "size": 10, "color": _INK}
+            marker = {"symbol": symbol, "size": 10, "color": _GREY}
             figure.add_scatter(
                 name=name, x=list(map(str, values)), y=list(values.values()), mode="markers", marker=marker
             )
@@ -142,11 +156,11 @@ def _cost(runs: Sequence[Summary], metric: Metric) -> go.Figure | None:
     values = [metric.of(run) for run in runs]
     if all(value is None for value in values):
         return None
-    figure = _figure(label_of(metric), "")
+    figure = _figure(metric.label, "")
     figure.add_bar(
         x=values,
         y=list(range(len(runs))),
-        text=["" if value is None else metric.shown(value) for value in values],
+        text=["" if value is None else with_unit(metric, value) for value in values],
         orientation="h",
         marker_color=[colour_of(position) for position in range(len(runs))],
         textposition="outside",
@@ -156,7 +170,7 @@ def _cost(runs: Sequence[Summary], metric: Metric) -> go.Figure | None:
     names = [f"{_literal(run['name'])}\N{NO-BREAK SPACE}" for run in runs]
     figure.update_yaxes(tickvals=list(range(len(runs))), ticktext=names, autorange="reversed", showgrid=False)
     figure.update_xaxes(showticklabels=False, showgrid=False, side="top")
-    return figure.update_layout(height=40 + 20 * len(runs), showlegend=False, margin={"r": 48, "b": 4})
+    return figure.update_layout(height=40 + 20 * len(runs), showlegend=False, margin={"r": 60, "b": 4})
 
 
 def _silence_before(score: Score, log: list[Event]) -> float:
@@ -171,8 +185,9 @@ def _literal(name: str) -> str:
     return html.escape(name, quote=False)
 
 
-def _error_bar(value: float, interval: Interval | None, colour: str) -> dict[str, object]:
-    low, high = interval or (value, value)
+def _error_bar(metric: Metric, run: Summary, colour: str) -> dict[str, object]:
+    value = metric.of(run) or 0
+    low, high = metric.interval(run) or (value, value)
     return {
         "array": [high - value],
         "arrayminus": [value - low],
@@ -182,12 +197,14 @@ def _error_bar(value: float, interval: Interval | None, colour: str) -> dict[str
 
 
 def _figure(x_title: str, y_title: str, legend_entries: int = 0) -> go.Figure:
-    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "fixedrange": True}
+    axis = {"zeroline": False, "automargin": True, "fixedrange": True}
     return go.Figure(
         layout={
             "template": "none",
+            "paper_bgcolor": _CLEAR,
+            "plot_bgcolor": _CLEAR,
             "height": 340 + 14 * legend_entries,
-            "font": {"family": "system-ui, sans-serif", "size": 13, "color": _INK},
+            "font": {"family": "system-ui, sans-serif", "size": 13},
             "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
             "xaxis": axis | {"title": {"text": x_title, "standoff": 8, "font_size": 13}},
             "yaxis": axis | {"title": {"text": y_title, "standoff": 8, "font_size": 13}},

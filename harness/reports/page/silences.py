@@ -1,11 +1,19 @@
 """The list of silences, as the data that the page's scripts draw."""
 
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import NamedTuple, TypedDict
 
 from harness.base.events import PEAK_STEP_S, Block
-from harness.reports.explain import Timeline, describe_score, describe_vad_offset, harm, kind_of, result_of
+from harness.reports.explain import (
+    Timeline,
+    describe_score,
+    describe_vad_offset,
+    explain,
+    harm,
+    kind_of,
+    result_of,
+)
 from harness.reports.page.audio import hearings_of
 from harness.reports.page.charts import colour_of
 from harness.scoring.outcomes import Outcome
@@ -18,8 +26,8 @@ _MARGIN_S = 0.15
 
 # Each asks of a silence's outcome in the baseline and in another run.
 _CONTRASTS: dict[str, tuple[str, Callable[[Outcome, Outcome], bool | None]]] = {
-    "held": ("Pauses split by {baseline}, not {run}", lambda base, other: base.split and not other.split),
-    "split": ("Pauses split by {run}, not {baseline}", lambda base, other: other.split and not base.split),
+    "held": ("Pauses cut by {baseline}, not {run}", lambda base, other: base.split and other.split is False),
+    "split": ("Pauses cut by {run}, not {baseline}", lambda base, other: other.split and base.split is False),
     "sooner": ("Turn ends that {run} answers sooner", lambda base, other: _is_sooner(other, base)),
     "later": ("Turn ends that {run} answers later", lambda base, other: _is_sooner(base, other)),
 }
@@ -55,8 +63,15 @@ def contrasts(baseline: Run, run: Run) -> list[Contrast]:
 def listing(runs: Sequence[Run], blocks: Sequence[list[Block]], found: Sequence[Contrast]) -> Listing:
     hearings, heard = hearings_of(runs)
     hearers = [heard.index(position) for position in range(len(hearings))]
-    timelines = (map(Timeline.of, run.outcomes, its) for run, its in zip(runs, blocks, strict=True))
+    timelines = (
+        map(Timeline.of, run.outcomes, its, repeat(run.llm_latency))
+        for run, its in zip(runs, blocks, strict=True)
+    )
     ends = [outcome.is_turn_end for outcome in runs[0].outcomes]
+    tagged: dict[str, list[int]] = {}
+    for at, outcome in enumerate(runs[0].outcomes):
+        for tag in outcome.tags:
+            tagged.setdefault(f"tag:{tag}", []).append(at)
     return Listing(
         peakStep=PEAK_STEP_S,
         hearings=[str(hearing.condition) for hearing in hearings],
@@ -68,6 +83,7 @@ def listing(runs: Sequence[Run], blocks: Sequence[list[Block]], found: Sequence[
         views={
             "turn-ends": [at for at, is_end in enumerate(ends) if is_end],
             "pauses": [at for at, is_end in enumerate(ends) if not is_end],
+            **tagged,
             **{contrast.key: contrast.positions for contrast in found},
         },
     )
@@ -109,8 +125,9 @@ def _silence(timelines: Sequence[Timeline], hearers: Sequence[int]) -> dict[str,
 def _lane(timeline: Timeline) -> dict[str, object]:
     return {
         "result": result_of(timeline.outcome),
+        "wait": timeline.outcome.wait_s,
         "harm": harm(timeline.outcome),
-        "why": timeline.why,
+        "why": explain(timeline),
         "offset": describe_vad_offset(timeline.outcome),
         "vad": timeline.vad,
         "llm": timeline.llm,
@@ -123,4 +140,4 @@ def _lane(timeline: Timeline) -> dict[str, object]:
 
 
 def _is_sooner(one: Outcome, other: Outcome) -> bool:
-    return one.is_turn_end and one.wait_s <= other.wait_s - _NOTICEABLE_S
+    return one.is_turn_end and harm(one) <= harm(other) - _NOTICEABLE_S

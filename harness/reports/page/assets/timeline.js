@@ -28,9 +28,9 @@ function laneDrawing(silence, lane) {
   );
 }
 
-function result(silence, lane) {
-  const words = silence.gap === null ? `${lane.harm.toFixed(2)} s` : lane.result;
-  return html("span", { class: "result", "data-result": lane.result }, words);
+function result(lane) {
+  const named = (words) => html("span", { class: "result", "data-result": lane.result }, words);
+  return lane.wait === null ? [named(lane.result)] : [named(`${lane.wait.toFixed(2)} s`), html("small", {}, lane.result)];
 }
 
 // The waveform of each way the silence was heard, and under it a lane for each run that heard it so.
@@ -43,7 +43,7 @@ function timelines(silence, report, clips) {
       const lane = silence.lanes[position];
       const drawing = laneDrawing(silence, lane);
       const play = clips ? [playButton(silence, clips[heard], lane.reply_heard, `Play with ${run.name}`, [wave, drawing])] : [];
-      const name = html("div", {}, html("b", {}, run.name), result(silence, lane));
+      const name = html("div", {}, html("b", {}, run.name), ...result(lane));
       return html(
         "div",
         { class: "lane", style: `--run: ${run.colour}` },
@@ -51,7 +51,7 @@ function timelines(silence, report, clips) {
         html("div", {}, drawing, html("p", { class: "why" }, lane.why, lane.offset === offset ? "" : ` ${lane.offset}`)),
       );
     });
-    const title = html("div", { class: "who" }, hearing === "clean" ? "The user" : `The user, ${hearing}`);
+    const title = html("div", { class: "who" }, hearing === "clean" ? "The caller" : `The caller, ${hearing}`);
     const user = html("div", {}, axis(silence), wave, html("p", { class: "why" }, offset));
     return [html("div", { class: "lane" }, title, user), ...lanes];
   });

@@ -1,0 +1,151 @@
+"""What was run, in words: the heading above a table, the key to its analyzers, and cautions about it."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from harness.base.settings import AnalyzerSettings, Settings
+from harness.options import AnalyzerOptions
+from harness.plan.grid import VadSettings
+from harness.reports.tables import label_counts, listed, set_name
+from harness.running.replay import LATE_MS
+from harness.scoring.metrics import figure_at
+from harness.store.summary import Summary
+from scenarios.conditions import parse_condition
+
+_BUDGETS = (
+    "Names are budgets on the model's own data: far15 may take 15% of pauses for a turn end, and gen30 may "
+    "call the LLM in 30%."
+)
+_OVERFLOW = (
+    "This CPU overflows the int8 products in Pipecat's own model, as x86 without VNNI does. So the figures "
+    "of {} are those of a bot on such a CPU, and will differ on another; stock-fp32 is the same on all."
+)
+
+
+def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
+    """Everything but the analyzer that a figure depends on. What has its default may go unsaid."""
+
+    def each(describe: Callable[[Summary], str]) -> str:
+        return "; ".join(filter(None, dict.fromkeys(map(describe, runs))))
+
+    def by_analyzer(describe: Callable[[Summary], str | None]) -> str:
+        users = _analyzers_by(runs, describe)
+        if len(users) == 1:
+            return next(iter(users))
+        return "; ".join(f"{value} for {', '.join(names)}" for value, names in users.items())
+
+    yield "Set: " + each(lambda run: f"{set_name(run['scenarios'], run['synthetic'])}, {label_counts(run)}")
+    conditions = each(lambda run: run["settings"]["condition"])
+    yield f"Condition: {conditions}. Level: {each(_level)}. Played: {each(_playback)}"
+    yield f"Model: {by_analyzer(lambda run: run['model']) or 'none'}"
+    llm = by_analyzer(lambda run: _latency(run, "llm_latency"))
+    yield f"Clock: {by_analyzer(_clock)}. LLM latency: {llm}. STT latency: {each(_stt)}"
+    if words := each(_words):
+        yield f"Words: {words}"
+    if changed := each(lambda run: ", ".join(_changed(run["settings"]))):
+        yield f"Changed from the defaults: {changed}"
+
+
+def describe_analyzer(analyzer: AnalyzerSettings) -> str:
+    match analyzer:
+        case {"kind": "smart-turn", "stop_secs": stop_secs}:
+            return f"Pipecat's Smart Turn. Asks its model once; on a no, waits {stop_secs:g} s more."
+        case {"kind": "timer", "seconds": seconds} | {"rule": {"points": [], "backstop_s": seconds}}:
+            return f"No model. Ends the turn after {seconds:g} s of silence."
+        case {"kind": "streaming", "rule": dict(rule)}:
+            points = listed(f"{point:g}" for point in rule["points"])
+            eager = " A lower score starts the reply early."
+            return (
+                f"Asks its model at {points} s of silence. Ends the turn on a high score, or else at "
+                f"{rule['backstop_s']:g} s.{eager if rule.get('eager') else ''}"
+            )
+    kind = {
+        "plug-in": "Your own code.",
+        "http": "Asks a server once in each silence.",
+        "grace": "Asks its model once, and waits the longer the lower the score.",
+    }.get(analyzer["kind"], f"A {analyzer['kind']} strategy.")
+    return kind + (f" Waits at most {analyzer['stop_secs']:g} s." if "stop_secs" in analyzer else "")
+
+
+def analyzer_key(runs: Sequence[Summary]) -> Iterator[str]:
+    others = [run for run in runs if _analyzer(run)["kind"] != "timer"]
+    for description, names in _analyzers_by(others, lambda run: describe_analyzer(_analyzer(run))).items():
+        yield f"{', '.join(names)}: {description}"
+    if len(others) < len(runs):
+        yield "timer:S: No model. Ends the turn after S seconds of silence."
+    if any(re.match(r"far\d", _analyzer(run)["name"]) for run in runs):
+        yield _BUDGETS
+
+
+def platform_notes(runs: Sequence[Summary]) -> Iterator[str]:
+    for names in _analyzers_by(
+        runs, lambda run: "yes" if "int8_overflows" in _analyzer(run) else None
+    ).values():
+        yield _OVERFLOW.format(listed(names))
+
+
+def timing_warnings(run: Summary) -> Iterator[str]:
+    if (run["late_ms_p99"] or 0) > LATE_MS:
+        yield (
+            f"{run['name']}: paced frames ran {run['late_ms_p99']:.0f} ms late (p99), so the machine was "
+            "busy or the analyzer blocks the loop; to measure again, close other work and give another --out"
+        )
+    if run["clock_check"] and (differing := run["clock_check"]["differing"]):
+        yield (
+            f"{run['name']}: silence {', '.join(differing)} ended differently in real time, most likely "
+            "from a score near its threshold; --clock real replays every silence that way"
+        )
+
+
+def name_among(run: Summary, rivals: Sequence[Summary]) -> str:
+    """Its analyzer's name if that tells it from its rivals, whose condition is named already."""
+    name = _analyzer(run)["name"]
+    return name if [_analyzer(each)["name"] for each in rivals].count(name) == 1 else run["name"]
+
+
+def _analyzer(run: Summary) -> AnalyzerSettings:
+    return run["settings"]["analyzer"]
+
+
+def _analyzers_by(runs: Sequence[Summary], value_of: Callable[[Summary], str | None]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for value, name in dict.fromkeys((value_of(run), _analyzer(run)["name"]) for run in runs):
+        if value:
+            names.setdefault(value, []).append(name)
+    return names
+
+
+def _level(run: Summary) -> str:
+    return "as recorded" if parse_condition(run["settings"]["condition"]).as_recorded else "evened out"
+
+
+def _playback(run: Summary) -> str:
+    return "one silence at a time" if run["settings"].get("isolated", True) else "whole calls"
+
+
+def _clock(run: Summary) -> str:
+    scale = run["settings"]["cpu_scale"]
+    return run["clock"] if scale in (None, 1) else f"fast, compute x{scale:g}"
+
+
+def _stt(run: Summary) -> str:
+    return _latency(run["settings"], "stt_latency") if run["pipeline"] == "agent" else "none (no STT)"
+
+
+def _words(run: Summary) -> str:
+    return ""
+
+
+def _changed(settings: Settings) -> Iterator[str]:
+    usual = VadSettings()._asdict()
+    yield from (f"VAD {name} {value}" for name, value in settings["vad"].items() if value != usual[name])
+    if settings["frame_ms"] != AnalyzerOptions.frame_ms:
+        yield f"frames of {settings['frame_ms']:g} ms"
+    if settings.get("voice_latency"):
+        yield f"voice latency {_latency(settings, 'voice_latency')}"
+    if share := settings.get("transcript_change"):
+        yield f"{share * 100:g}% of transcripts change"
+
+
+def _latency(settings: Mapping[str, object], name: str) -> str:
+    return "-".join(f"{end:g}" for end in figure_at(settings, f"{name}_spread") or [settings[name]]) + " s"
