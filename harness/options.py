@@ -17,6 +17,7 @@ BACKSTOP = Range(0.1, 20)
 # Elsewhere the default is a test set, which nothing may be fitted on.
 DEFAULT_SET = "bundled-dev"
 
+By = Literal["pause-length", "turn-length", "tag", "condition"]
 Jobs = Annotated[int | None, Range(1, 256)]
 Limit = Annotated[int | None, Range(1, 10_000_000)]
 Precision = Literal["int8", "fp32"] | None
@@ -84,9 +85,9 @@ class ChoiceOptions(DataOptions):
     """Which analyzers.
 
     Attributes:
-        analyzer: stock, timer:SECONDS, far5, far10, far15, one_shot, far15+far15_gen30, stock-fp32, grace,
-            a rule file, a Smart Turn .onnx file, an http:// address, a .py file or package.module:factory.
-            Repeatable.
+        analyzer: stock, timer:SECONDS, speech-timeout:SECONDS, far5, far10, far15, one_shot,
+            far15+far15_gen30, stock-fp32, grace, a rule file, a Smart Turn .onnx file, an http:// address, or
+            your own analyzer or turn configuration, as a .py file or package.module:factory. Repeatable.
         eager: An eager table, such as far15_gen30, for the analyzer that it is named after.
         baseline: The analyzer to compare with, or none.
         cadence: Run the encoder only at decisions, or continuously as published.
@@ -107,6 +108,8 @@ class PipelineOptions(Options):
     Attributes:
         condition: clean, phone, noise:SNR, babble:SNR, gain:DB, as-recorded, drop:PERCENT, stall:SECONDS or
             dropout:SECONDS; join them with +. Repeatable.
+        audio_filter: A Pipecat audio filter in front of the VAD, as package.module:factory or a .py file, or
+            none. Repeatable.
         vad_confidence: The VAD's confidence threshold. Default 0.7. Repeatable.
         vad_start_secs: Speech before the VAD opens a turn. Default 0.2. Repeatable.
         vad_stop_secs: Silence before the VAD reports a stop. Default 0.2. Repeatable.
@@ -115,13 +118,16 @@ class PipelineOptions(Options):
         llm_latency: Seconds from starting a reply to its first sound. Any latency may be a spread, such as
             0.5-1.2, which is drawn from for each silence.
         pipeline: turns works out when the reply is heard; agent observes it, with a simulated STT, LLM and
-            voice. Default: turns, but agent with any of the next three flags.
+            voice. Default: turns, but agent with the next four flags or for whatever reads transcripts.
         stt_latency: Seconds from the end of speech to its final transcript. Default 0. Repeatable.
+        stt_fault: What goes wrong with final transcripts: lost:PERCENT, late:SECONDS, unfinalised; or
+            no-interims, or none. Join them with +. Repeatable.
         transcript_change: Share of silences whose transcript changes after the eager point. Default 0.
         voice_latency: Seconds that the voice adds once a reply is released. Default 0.
     """
 
     condition: Sequence[str] = ()
+    audio_filter: Sequence[str] = ()
     vad_confidence: Annotated[Sequence[float], Range(0, 1)] = ()
     vad_start_secs: Annotated[Sequence[float], Range(0.032, 3)] = ()
     vad_stop_secs: Annotated[Sequence[float], Range(0.032, 3)] = ()
@@ -130,6 +136,7 @@ class PipelineOptions(Options):
     llm_latency: float | str = LLM_LATENCY_S
     pipeline: Literal["turns", "agent"] | None = None
     stt_latency: Sequence[float | str] = ()
+    stt_fault: Sequence[str] = ()
     transcript_change: Annotated[float | None, Range(0, 1)] = None
     voice_latency: float | str | None = None
 
@@ -144,6 +151,7 @@ class ReplayOptions(AnalyzerOptions):
     """How the replay runs, and where it is saved.
 
     Attributes:
+        tag: Replay only the silences with this tag, such as digits, yes-no, filler or question. Repeatable.
         clock: fast skips idle time; real paces every frame. Default: fast, but real for your own code
             and for servers.
         paced: Silences to replay in real time as well, to measure CPU, memory and frame time.
@@ -154,6 +162,7 @@ class ReplayOptions(AnalyzerOptions):
         out: The folder that run folders go in.
     """
 
+    tag: Sequence[str] = ()
     clock: Literal["fast", "real"] | None = None
     paced: Annotated[int, Range(0, 1000)] = 2
     isolated: bool = True

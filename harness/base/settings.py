@@ -52,6 +52,8 @@ class Settings(TypedDict):
     voice_latency: NotRequired[float]
     voice_latency_spread: NotRequired[list[float]]
     transcript_change: NotRequired[float]
+    stt_fault: NotRequired[str]
+    audio_filter: NotRequired[AnalyzerSettings]
     clock: Literal["fast", "real"]
     cpu_scale: float | None
     after_s: float
@@ -75,6 +77,7 @@ class Situation(NamedTuple):
     llm_latency: float
     voice_latency: float
     transcript_change: float
+    stt_fault: str = "none"
 
     @classmethod
     def of(cls, settings: Settings, llm_latency: float | None = None) -> Self:
@@ -86,6 +89,7 @@ class Situation(NamedTuple):
             settings["llm_latency"] if llm_latency is None else llm_latency,
             settings.get("voice_latency", 0.0),
             settings.get("transcript_change", 0.0),
+            settings.get("stt_fault", "none"),
         )
 
 

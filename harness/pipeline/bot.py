@@ -1,16 +1,17 @@
 """The bot under test: everything that a call's audio flows through."""
 
 import asyncio
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
+from pipecat.audio.filters.base_audio_filter import BaseAudioFilter
+from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, EndOfTurnState
 from pipecat.audio.vad.silero import SileroVADAnalyzer
-from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
+from pipecat.audio.vad.vad_analyzer import VADParams
 from pipecat.frames.frames import Frame, InputAudioRawFrame
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.processors.audio.vad_processor import VADProcessor
-from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor, FrameProcessorSetup
 from pipecat.turns.user_start import VADUserTurnStartStrategy
 from pipecat.turns.user_stop import BaseUserTurnStopStrategy, TurnAnalyzerUserTurnStopStrategy
 from pipecat.turns.user_turn_processor import UserTurnProcessor
@@ -18,28 +19,36 @@ from pipecat.turns.user_turn_strategies import UserTurnStrategies
 
 from analyzers.eager import TurnAnalyzerEagerUserTurnStopStrategy
 from harness.base.events import AudioStart, Event
-from harness.pipeline.recorder import EventLog, RecordedPipeline, Recorder
+from harness.pipeline.clip import Clip
+from harness.pipeline.patches import Around, intercepted
+from harness.pipeline.recorder import EventLog, RecordedPipeline, Recorder, analyzer_of
 from harness.pipeline.source import TapedVad, VadTape
 from harness.plan.grid import AgentSettings, Configuration
+from harness.plan.plugins import Plugin
 
 Subject = BaseTurnAnalyzer | BaseUserTurnStopStrategy
 
 
 class Draws(NamedTuple):
-    """What chance decides for one silence: latencies, and whether a speculation's transcript changes."""
+    """What chance decides for one silence: its latencies, and what befalls its transcript."""
 
     llm_s: float
     stt_s: float
     voice_s: float
     transcript_changes: bool
+    finals_lost: bool
 
 
 def draw(configuration: Configuration, silence_id: str) -> Draws:
     """Seeded by the silence, so that every analyzer meets the same values."""
-    llm, stt, voice, change = np.random.default_rng(list(silence_id.encode())).random(4).tolist()
+    llm, stt, voice, change, loss = np.random.default_rng(list(silence_id.encode())).random(5).tolist()
     agent = configuration.agent or AgentSettings()
     return Draws(
-        configuration.llm.at(llm), agent.stt.at(stt), agent.voice.at(voice), change < agent.transcript_change
+        configuration.llm.at(llm),
+        agent.stt.at(stt),
+        agent.voice.at(voice),
+        change < agent.transcript_change,
+        loss < agent.stt_faults.lost / 100,
     )
 
 
@@ -50,35 +59,50 @@ class Bot:
         self._configuration = configuration
         self._log = log
         self.slowest_reply_s = configuration.llm.high + (configuration.agent or AgentSettings()).voice.high
-        self.subject: Subject = configuration.analyzer.build()
-        stop = _stop_strategy(self.subject, wait_for_transcript=bool(configuration.agent))
-        strategies = UserTurnStrategies(start=[VADUserTurnStartStrategy()], stop=[stop])
+        built: Any = configuration.analyzer.build()
+        strategies = _strategies_for(built, has_stt=bool(configuration.agent))
+        stops = strategies.stop or []
+        # What a profile times.
+        self.subject: Subject = built if isinstance(built, BaseTurnAnalyzer) else stops[0]
+        if isinstance(configuration.analyzer, Plugin):
+            for stop in stops:
+                _check_answers(analyzer_of(stop))
+
         vad = VADParams(**configuration.vad._asdict())
-        hearing = VADProcessor(vad_analyzer=TapedVad(vad, tape) if tape else SileroVADAnalyzer(params=vad))
+        hearing: list[FrameProcessor] = (
+            [_Filter(configuration.audio_filter.build())] if configuration.audio_filter else []
+        )
+        # An aggregator's own parameters have the VAD inside it, where muting the user deafens it.
+        own_params = built if hasattr(built, "user_turn_strategies") else None
+        if not own_params:
+            silero = TapedVad(vad, tape) if tape else SileroVADAnalyzer(params=vad)
+            hearing.append(VADProcessor(vad_analyzer=silero))
         if configuration.agent:
             # Imported here, so that the default pipeline spends no time or memory on Pipecat's services.
             from harness.pipeline.services import Agent
 
-            self._replier: Agent | _Replier = Agent(
-                strategies, _NoVad(params=vad), configuration.agent.stt.high, log
-            )
+            self._replier: Agent | _Replier = Agent(own_params, strategies, vad, configuration.agent, log)
         else:
             self._replier = _Replier(strategies, log)
         before, turns, after = self._replier.stages
-        self._processors = [hearing, *before, turns, _AudioSink(), *after]
-        self.recorder = Recorder(log, turns, [stop])
+        self._processors = [*hearing, *before, turns, _AudioSink(), *after]
+        self.recorder = Recorder(log, turns, stops)
 
     def behind(self, source: FrameProcessor) -> Pipeline:
         return RecordedPipeline([source, *self._processors], self.recorder)
 
+    def listen(self, clip: Clip, start: float) -> None:
+        """Call before the first frame, with the time at which the clip starts."""
+        self._replier.listen(clip, start)
+
     def expect(self, silence_id: str) -> AudioStart:
         """Call before each silence's speech. Returns its `audio_start`, with what was drawn for it."""
-        draws = llm_s, stt_s, voice_s, changes = draw(self._configuration, silence_id)
+        draws = llm_s, stt_s, voice_s, changes, lost = draw(self._configuration, silence_id)
         self._replier.expect(draws)
         start = AudioStart(event="audio_start", at=self._log.now(), peaks=[])
         if self._configuration.agent:
             start |= {"pipeline": "agent", "llm_s": llm_s, "stt_s": stt_s, "voice_s": voice_s}
-            start["transcript_changes"] = changes
+            start["transcript_changes"], start["finals_lost"] = changes, lost
         elif self._configuration.llm.varies:
             start |= {"llm_s": llm_s, "llm_mean_s": self._configuration.llm.mean}
         return start
@@ -88,25 +112,62 @@ class Bot:
         await self._replier.finish()
 
 
-def _stop_strategy(subject: Subject, wait_for_transcript: bool) -> BaseUserTurnStopStrategy:
-    if isinstance(subject, BaseUserTurnStopStrategy):
-        return subject
-    needs_ours = hasattr(subject, "pop_eager") or hasattr(subject, "update_vad_stop_secs")
-    kind = TurnAnalyzerEagerUserTurnStopStrategy if needs_ours else TurnAnalyzerUserTurnStopStrategy
-    return kind(turn_analyzer=subject, wait_for_transcript=wait_for_transcript)
+def _strategies_for(built: Any, has_stt: bool) -> UserTurnStrategies:
+    """Whatever `built` leaves open is Pipecat's default."""
+    if isinstance(built, BaseTurnAnalyzer):
+        needs_ours = hasattr(built, "pop_eager") or hasattr(built, "update_vad_stop_secs")
+        kind = TurnAnalyzerEagerUserTurnStopStrategy if needs_ours else TurnAnalyzerUserTurnStopStrategy
+        built = kind(turn_analyzer=built, wait_for_transcript=has_stt)
+    if isinstance(built, BaseUserTurnStopStrategy):
+        return UserTurnStrategies(start=None if has_stt else [VADUserTurnStartStrategy()], stop=[built])
+    return getattr(built, "user_turn_strategies", built) or UserTurnStrategies()
 
 
-class _NoVad(VADAnalyzer):
-    """For an aggregator behind a VAD. Given none, a newer Pipecat's would start a second Silero."""
+def _check_answers(analyzer: BaseTurnAnalyzer | None) -> None:
+    """Pipecat takes anything that is not `COMPLETE` for `INCOMPLETE`, so a bool would never end a turn."""
 
-    def num_frames_required(self) -> int:
-        return 512
+    def checked(state: object, method: str) -> object:
+        if not isinstance(state, EndOfTurnState):
+            raise TypeError(f"{method} gave {state!r}; it must give an EndOfTurnState")
+        return state
 
-    def voice_confidence(self, buffer: bytes) -> float:
-        return 0.0
+    async def analyze_end_of_turn(real: Around) -> tuple[object, object]:
+        state, metrics = await real()
+        return checked(state, "analyze_end_of_turn"), metrics
 
-    async def analyze_audio(self, buffer: bytes) -> VADState:
-        return VADState.QUIET
+    # A factory may give the same analyzer to every call.
+    if analyzer and not hasattr(analyzer.append_audio, "__wrapped__"):
+        intercepted(
+            analyzer,
+            "append_audio",
+            lambda real, *args, **kwargs: checked(real(*args, **kwargs), "append_audio"),
+        ).__enter__()
+        intercepted(analyzer, "analyze_end_of_turn", analyze_end_of_turn).__enter__()
+
+
+class _Filter(FrameProcessor):
+    """Runs an audio filter as Pipecat's input transport does."""
+
+    def __init__(self, audio_filter: BaseAudioFilter) -> None:
+        super().__init__()
+        self._filter = audio_filter
+
+    async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
+        await super().setup(setup)
+        await self._filter.start(setup.audio_in_sample_rate)
+
+    async def cleanup(self) -> None:
+        await super().cleanup()
+        await self._filter.stop()
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if isinstance(frame, InputAudioRawFrame):
+            frame.audio = await self._filter.filter(frame.audio)
+            # A filter that is buffering gives nothing.
+            if len(frame.audio) == 0:
+                return
+        await self.push_frame(frame, direction)
 
 
 class _AudioSink(FrameProcessor):
@@ -137,6 +198,9 @@ class _Replier:
         self._settled = asyncio.Event()
         self._settled.set()
         log.listeners.append(self._react)
+
+    def listen(self, clip: Clip, start: float) -> None:
+        """It has no use for words."""
 
     def expect(self, draws: Draws) -> None:
         self._latency = draws.llm_s

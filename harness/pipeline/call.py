@@ -46,6 +46,7 @@ class Call:
         """Feed the clip to the running pipeline."""
         start = time.monotonic()
         self.log.end_of_speech = start + self.clip.end_of_speech_s
+        self.bot.listen(self.clip, start)
         self._expect(self.clip.cues[0])
         for cue in self.clip.cues[1:]:
             asyncio.get_running_loop().call_at(start + cue.expected_s, self._expect, cue)

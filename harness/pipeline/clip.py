@@ -1,9 +1,11 @@
 """A clip is the frames that one call plays. Its log is cut into a block of events for each silence."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from harness.base.events import PEAK_STEP_S, AudioStart, End, Event
 from scenarios.passes import Pass, Playback
 from scenarios.window import PassAudio, Window
+from scenarios.words import Word, moved
 
 # The events of each silence of a clip.
 Blocks = list[list[Event]]
@@ -18,6 +21,8 @@ Blocks = list[list[Event]]
 _ROUNDING_S = 0.001
 # By then the VAD has heard that a pause is over.
 _RESUMED_S = 0.5
+_NEW_TURN_S = 1.0
+_OUTAGE_S = 0.2
 # Each lasts from its own event to the other.
 _STATES = {"vad_start": "vad_stop", "turn_start": "commit"}
 _REPLY_EVENTS = ("llm_call", "reply_ready", "reply_heard")
@@ -44,11 +49,18 @@ class Cue(NamedTuple):
 
 @dataclass(frozen=True)
 class Clip:
-    """Frames of 16-bit audio with the time each is due. A call's log is timed from the first cue."""
+    """Frames of 16-bit audio with the time each is due. A call's log is timed from the first cue.
+
+    Attributes:
+        words: What the user says, or None if that is unknown.
+        turn_starts_s: When the caller starts a new turn, having let the bot finish.
+    """
 
     frames: list[tuple[float, bytes]]
     sample_rate: int
     cues: Sequence[Cue] = (Cue(),)
+    words: Sequence[Word] | None = None
+    turn_starts_s: Sequence[float] = ()
 
     @property
     def duration_s(self) -> float:
@@ -77,7 +89,38 @@ def clip_of(audio: PassAudio, playback: Playback) -> Clip:
         stop_s = math.inf if is_last else end_s + playback.watched_s(silence)
         cues.append(Cue(silence.id, end_s, min(over_s, end_s), start_s, stop_s, _peaks(window)))
         over_s = end_s + (playback.wait_s if silence.is_turn_end else (silence.gap_s or 0) + _RESUMED_S)
-    return Clip(playback.condition.deliveries(audio, playback.frame_ms), audio.sample_rate, cues)
+    frames = playback.condition.deliveries(audio, playback.frame_ms)
+    words = list(_words_heard(audio, [due for due, _ in frames], playback))
+    has_words = any(silence.words_from for silence in audio.silences)
+    return Clip(
+        frames, audio.sample_rate, cues, words if has_words else None, _turn_starts(audio, cues, words)
+    )
+
+
+def _words_heard(audio: PassAudio, due: Sequence[float], playback: Playback) -> Iterator[Word]:
+    """A dropout loses the words that fall in it, and a stall holds them up."""
+    said = sorted(
+        dict.fromkeys(word for each in audio.silences for word in each.words), key=attrgetter("middle")
+    )
+    for word in (word for piece in audio.pieces for word in moved(said, *piece)):
+        arrives = due[min(bisect_left(due, word.middle), len(due) - 1)]
+        if arrives - word.middle < _OUTAGE_S + playback.frame_ms / 1000:
+            yield word
+        elif not playback.condition.dropout:
+            yield replace(word, start=arrives, end=max(arrives, word.end))
+
+
+def _turn_starts(audio: PassAudio, cues: Sequence[Cue], words: Sequence[Word]) -> list[float]:
+    """After each turn end's wait, and at words that follow a long gap which is no labelled pause."""
+    labelled = list(zip(audio.silences, cues, strict=True))
+    starts = [cue.expected_s for (before, _), (_, cue) in pairwise(labelled) if before.is_turn_end]
+    pauses = [cue.end_of_speech_s for silence, cue in labelled if not silence.is_turn_end]
+    for before, word in pairwise(words):
+        if word.start - before.end > _NEW_TURN_S and not any(
+            before.start < at < word.middle for at in pauses
+        ):
+            starts.append(word.start)
+    return starts
 
 
 def _peaks(window: Window) -> list[int]:

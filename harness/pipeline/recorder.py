@@ -1,9 +1,12 @@
 """The event log, and the Pipecat observer that fills it."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
+from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.frames.frames import (
     ErrorFrame,
     Frame,
@@ -87,9 +90,9 @@ class Recorder(BaseObserver):
                 self._confirmed = False
 
     def _watch_scores(self, stop: BaseUserTurnStopStrategy) -> None:
-        analyzer = getattr(stop, "_turn_analyzer", None)
+        analyzer = analyzer_of(stop)
         if isinstance(analyzer, StreamingEOTAnalyzer):
-            analyzer.on_decision = self._log_decision
+            analyzer.on_decision = partial(self._log_decision, analyzer.on_decision)
         elif isinstance(analyzer, AskingAnalyzer):
             # Pipecat collects a score only at a stop, which these may answer long after.
             analyzer.on_score = self._log_score
@@ -110,7 +113,9 @@ class Recorder(BaseObserver):
     def _log_failure(self, reason: str) -> None:
         self._log.add({"event": "server_failure", "at": self._log.now(), "reason": reason})
 
-    def _log_decision(self, decision: Decision) -> None:
+    def _log_decision(self, users_own: Callable[[Decision], None] | None, decision: Decision) -> None:
+        if users_own:
+            users_own(decision)
         if getattr(decision, "cause", "score") == "score":
             self._log.add(
                 {
@@ -133,10 +138,17 @@ class Recorder(BaseObserver):
 
     def _log_score(self, data: TurnMetricsData) -> None:
         p, positive = float(data.probability), bool(data.is_complete)
+        if not math.isfinite(p):
+            raise ValueError(f"the analyzer gave a probability of {p}")
         threshold = SMART_TURN_THRESHOLD if data.processor == "BaseSmartTurn" else None
         self._log.add(
             {"event": "score", "at": self._log.now(), "p": p, "positive": positive, "threshold": threshold}
         )
+
+
+def analyzer_of(stop: BaseUserTurnStopStrategy) -> BaseTurnAnalyzer | None:
+    """Pipecat's strategy has no public name for it."""
+    return next((each for each in vars(stop).values() if isinstance(each, BaseTurnAnalyzer)), None)
 
 
 class RecordedPipeline(Pipeline):

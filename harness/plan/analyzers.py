@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from analyzers.files import sha256_of
 from analyzers.models import Model
@@ -24,6 +24,15 @@ SMART_TURN_STOP_SECS = 3.0
 STOP_TIMEOUT_S = 5.0
 
 
+class VadSettings(NamedTuple):
+    """Pipecat's `VADParams`."""
+
+    confidence: float = 0.7
+    start_secs: float = 0.2
+    stop_secs: float = 0.2
+    min_volume: float = 0.6
+
+
 @dataclass(frozen=True)
 class Analyzer(ABC):
     """Pipecat is imported only in `build`, so that planning does not wait for it."""
@@ -38,6 +47,21 @@ class Analyzer(ABC):
     @property
     def model_name(self) -> str | None:
         return None
+
+    @property
+    def needs_words(self) -> bool:
+        """Whether it can't work without transcripts."""
+        return False
+
+    @property
+    def reads_words(self) -> bool:
+        """Whether what they say may matter to it."""
+        return False
+
+    @property
+    def vad(self) -> VadSettings:
+        """The VAD that it runs behind, as far as no flag says otherwise."""
+        return VadSettings()
 
     @property
     def fitted_on(self) -> list[FittedOn]:
@@ -108,6 +132,26 @@ class Timer(Analyzer):
 
 
 @dataclass(frozen=True)
+class SpeechTimeout(Analyzer):
+    """Pipecat's `SpeechTimeoutUserTurnStopStrategy`, which counts from the VAD's stop."""
+
+    seconds: float
+
+    needs_words = True
+
+    def backstop_after_speech(self, vad_stop_secs: float) -> float:
+        return vad_stop_secs + self.seconds
+
+    def describe(self) -> AnalyzerFacts:
+        return {"kind": "speech-timeout", "seconds": self.seconds}
+
+    def build(self) -> "BaseUserTurnStopStrategy":
+        from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
+
+        return SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=self.seconds)
+
+
+@dataclass(frozen=True)
 class Streaming(Analyzer):
     model: Model
     rule: Rule
@@ -117,6 +161,16 @@ class Streaming(Analyzer):
     @property
     def model_name(self) -> str:
         return self.model.label
+
+    @property
+    def needs_words(self) -> bool:
+        return self.rule.uses_words
+
+    reads_words = needs_words
+
+    @property
+    def vad(self) -> VadSettings:
+        return VadSettings(**self.rule.vad.model_dump()) if self.rule.vad else VadSettings()
 
     @property
     def fitted_on(self) -> list[FittedOn]:

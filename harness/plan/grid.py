@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import product
+from itertools import compress, product
 from typing import Literal, NamedTuple
 
 from harness.base.checks import Range
@@ -18,7 +18,7 @@ from harness.options import (
     ReplayOptions,
     flag_of,
 )
-from harness.plan.analyzers import Analyzer, Remote
+from harness.plan.analyzers import Analyzer, Remote, VadSettings
 from harness.plan.plugins import Plugin
 from scenarios.conditions import Condition, parse_condition
 from scenarios.passes import Playback
@@ -34,7 +34,7 @@ _BACKSTOP_MARGIN_S = 0.8
 # So that a transcript comes before a turn counts as missed.
 _STT_LATENCY = Range(0, 3)
 _VOICE_LATENCY = Range(0, 5)
-_AGENT_OPTIONS = ("stt_latency", "transcript_change", "voice_latency")
+_AGENT_OPTIONS = ("stt_latency", "stt_fault", "transcript_change", "voice_latency")
 
 _PUBLISHED = ReplayOptions(
     scenarios="ami160",
@@ -81,13 +81,38 @@ def parse_latency(flag: str, given: float | str, allowed: Range) -> Latency:
     return Latency(ends[0], ends[-1])
 
 
-class VadSettings(NamedTuple):
-    """Pipecat's `VADParams`. A test holds the defaults to the installed Pipecat's."""
+class SttFaults(NamedTuple):
+    """What goes wrong with transcripts. `lost` is the per cent of silences that get no final."""
 
-    confidence: float = 0.7
-    start_secs: float = 0.2
-    stop_secs: float = 0.2
-    min_volume: float = 0.6
+    lost: float = 0.0
+    late_s: float = 0.0
+    unfinalised: bool = False
+    no_interims: bool = False
+
+    def __str__(self) -> str:
+        names = (f"lost:{self.lost:g}", f"late:{self.late_s:g}", "unfinalised", "no-interims")
+        return "+".join(compress(names, self)) or "none"
+
+
+def parse_stt_faults(text: str) -> SttFaults:
+    """Parts joined by `+`, such as `lost:10+no-interims`."""
+    faults = SttFaults()
+    for part in text.lower().replace("_", "-").split("+"):
+        match part.strip().removesuffix("%").partition(":"):
+            case "lost", _, share:
+                faults = faults._replace(lost=Range(0, 100).parse("lost:PERCENT", share or "100"))
+            case "late", _, seconds:
+                faults = faults._replace(late_s=Range(0, 10).parse("late:SECONDS", seconds))
+            case "unfinalised" | "unfinalized", "", _:
+                faults = faults._replace(unfinalised=True)
+            case "no-interims", "", _:
+                faults = faults._replace(no_interims=True)
+            case name, _, _ if name != "none":
+                raise BadInput(
+                    f"no STT fault {part!r}; choose from lost:PERCENT, late:SECONDS, unfinalised, "
+                    "no-interims or none"
+                )
+    return faults
 
 
 class AgentSettings(NamedTuple):
@@ -96,6 +121,7 @@ class AgentSettings(NamedTuple):
     stt: Latency = Latency()
     voice: Latency = Latency()
     transcript_change: float = 0.0
+    stt_faults: SttFaults = SttFaults()
 
 
 @dataclass(frozen=True)
@@ -115,6 +141,7 @@ class Configuration:
     cpu_scale: float = 1.0
     variant: str = ""
     isolated: bool = False
+    audio_filter: Plugin | None = None
 
     @property
     def name(self) -> str:
@@ -124,7 +151,17 @@ class Configuration:
     def miss_s(self) -> float:
         """What a turn that never ends costs: never less than waiting for the backstop."""
         backstop_s = self.condition.time_to_deliver(self.analyzer.backstop_after_speech(self.vad.stop_secs))
-        return round(max(STANDARD_MISS_S, backstop_s), 3)
+        # A late final, and the wait for more after one that is not finalised.
+        late_s = (
+            self.agent.stt.high + self.agent.stt_faults.late_s + 1
+            if self.agent and any(self.agent.stt_faults)
+            else 0
+        )
+        return round(max(STANDARD_MISS_S, backstop_s, late_s), 3)
+
+    @property
+    def is_fully_described(self) -> bool:
+        return self.analyzer.is_fully_described and not self.audio_filter
 
     @property
     def after_s(self) -> float:
@@ -142,7 +179,7 @@ class Configuration:
     @property
     def has_plain_vad(self) -> bool:
         """Whether the VAD's answers follow from the audio and `vad` alone. A plug-in can change the VAD."""
-        return not isinstance(self.analyzer, Plugin)
+        return not isinstance(self.analyzer, Plugin) and not self.audio_filter
 
     def describe(self) -> Settings:
         """Everything that can change an outcome."""
@@ -160,7 +197,11 @@ class Configuration:
         }
         if self.llm.varies:
             settings["llm_latency_spread"] = list(self.llm)
+        if self.audio_filter:
+            settings["audio_filter"] = {"name": self.audio_filter.name, **self.audio_filter.describe()}
         if agent := self.agent:
+            if any(agent.stt_faults):
+                settings["stt_fault"] = str(agent.stt_faults)
             settings["stt_latency"], settings["voice_latency"] = agent.stt.mean, agent.voice.mean
             settings["transcript_change"] = float(agent.transcript_change)
             if agent.stt.varies:
@@ -171,7 +212,11 @@ class Configuration:
 
 
 def plan_grid(
-    analyzers: Sequence[Analyzer], options: PipelineOptions, clock: Clock | None, cpu_scale: float = 1.0
+    analyzers: Sequence[Analyzer],
+    options: PipelineOptions,
+    clock: Clock | None,
+    cpu_scale: float = 1.0,
+    filters: Sequence[Plugin | None] = (None,),
 ) -> list[Configuration]:
     """Every analyzer at every combination of settings."""
     if clock == "fast" and (server := next((each for each in analyzers if isinstance(each, Remote)), None)):
@@ -179,36 +224,45 @@ def plan_grid(
             f"the fast clock can't time a server such as {server.name}; leave --clock out, or give real"
         )
     llm = parse_latency("--llm-latency", options.llm_latency, LLM_LATENCY)
-    agents = _agents(options)
+    agents = _agents(analyzers, options)
     conditions = list(dict.fromkeys(map(parse_condition, options.condition))) or [Condition()]
     given = {name: getattr(options, f"vad_{name}") for name in VadSettings._fields}
     axes = {name: list(dict.fromkeys(map(float, values))) for name, values in given.items() if values}
-    count = len(analyzers) * len(conditions) * len(agents) * math.prod(map(len, axes.values()))
+    count = len(analyzers) * len(filters) * len(conditions) * len(agents) * math.prod(map(len, axes.values()))
     if count > MAX_CONFIGURATIONS:
         raise BadInput(
             f"this grid has {count} configurations and the limit is {MAX_CONFIGURATIONS}; give fewer values"
         )
 
     configurations = []
-    for condition, agent, values, analyzer in product(conditions, agents, product(*axes.values()), analyzers):
+    for condition, agent, audio_filter, values in product(
+        conditions, agents, filters, product(*axes.values())
+    ):
         vad = dict(zip(axes, values, strict=True))
         variant = [str(condition)] if len(conditions) > 1 else []
         variant += [f"{name}={value:g}" for name, value in vad.items() if len(axes[name]) > 1]
-        variant += [f"stt={agent.stt}"] if agent and len(agents) > 1 else []
-        own_clock = clock or ("fast" if analyzer.suits_fast_clock else "real")
-        configurations.append(
+        variant += [f"stt={agent.stt}"] if len({each and each.stt for each in agents}) > 1 else []
+        variant += (
+            [str(agent.stt_faults)]
+            if len({each and each.stt_faults for each in agents}) > 1 and any(agent.stt_faults)
+            else []
+        )
+        variant += [f"filter={audio_filter.name}"] if audio_filter and len(filters) > 1 else []
+        configurations += [
             Configuration(
                 analyzer,
-                condition,
-                VadSettings(**vad),
-                options.frame_ms,
-                llm,
-                agent,
-                own_clock,
-                cpu_scale,
-                " ".join(variant),
+                condition=condition,
+                vad=analyzer.vad._replace(**vad),
+                frame_ms=options.frame_ms,
+                llm=llm,
+                agent=agent,
+                clock=clock or ("fast" if analyzer.suits_fast_clock and not any(filters) else "real"),
+                cpu_scale=cpu_scale,
+                variant=" ".join(variant),
+                audio_filter=audio_filter,
             )
-        )
+            for analyzer in analyzers
+        ]
     return configurations
 
 
@@ -223,16 +277,26 @@ def on_set(
     return [replace(each, condition=replace(each.condition, as_recorded=True)) for each in configurations]
 
 
-def _agents(options: PipelineOptions) -> list[AgentSettings | None]:
-    """One for each STT latency, or None alone for the default pipeline."""
-    given = [name for name in _AGENT_OPTIONS if getattr(options, name) not in (None, ())]
-    if given and options.pipeline == "turns":
-        raise BadInput(f"{flag_of(given[0])} needs the agent pipeline; leave out --pipeline turns")
-    if not given and options.pipeline != "agent":
+def _agents(analyzers: Sequence[Analyzer], options: PipelineOptions) -> list[AgentSettings | None]:
+    """One for each STT, or None alone for the default pipeline. If one analyzer needs an STT, all get it."""
+    needing = [flag_of(name) for name in _AGENT_OPTIONS if getattr(options, name) not in (None, ())]
+    needing += [f"{each.name}, which waits for transcripts," for each in analyzers if each.needs_words]
+    if needing and options.pipeline == "turns":
+        raise BadInput(
+            f"{needing[0]} needs the agent pipeline; give --pipeline agent, or leave --pipeline out"
+        )
+    may_read = any(each.reads_words for each in analyzers)
+    if options.pipeline == "turns" or not (options.pipeline or needing or may_read):
         return [None]
+    faults = dict.fromkeys(map(parse_stt_faults, options.stt_fault or ["none"]))
     voice = parse_latency("--voice-latency", options.voice_latency or 0, _VOICE_LATENCY)
-    stts = dict.fromkeys(parse_latency("--stt-latency", each, _STT_LATENCY) for each in options.stt_latency)
-    return [AgentSettings(stt, voice, options.transcript_change or 0) for stt in stts or [Latency()]]
+    stts = dict.fromkeys(
+        parse_latency("--stt-latency", each, _STT_LATENCY) for each in options.stt_latency or [0]
+    )
+    return [
+        AgentSettings(stt, voice, options.transcript_change or 0, fault)
+        for stt, fault in product(stts, faults)
+    ]
 
 
 def as_published(options: ReplayOptions) -> ReplayOptions:

@@ -10,18 +10,20 @@ from analyzers.models import Model, load_rule_file
 from analyzers.rules import MAX_BACKSTOP_S, Rule, RuleFile, read_stored
 from harness.base.checks import Range
 from harness.errors import BadInput
-from harness.options import AnalyzerOptions
+from harness.options import AnalyzerOptions, PipelineOptions
 from harness.plan.analyzers import (
     SMART_TURN_STOP_SECS,
+    STOP_TIMEOUT_S,
     Analyzer,
     LocalGrace,
     Remote,
     SmartTurn,
+    SpeechTimeout,
     Streaming,
     Timer,
     storable,
 )
-from harness.plan.plugins import Factory, find_plugin
+from harness.plan.plugins import Factory, Plugin, find_plugin
 from harness.sources.lookup import find_model
 
 COMPARED_BY_DEFAULT = ("timer:1.2", "far10", "far15", "far15+far15_gen30")
@@ -39,7 +41,7 @@ def choose_analyzers(options: AnalyzerOptions) -> list[Analyzer]:
     names: list[str | Factory] = [name if callable(name) else str(name).strip() for name in options.analyzer]
     if options.eager:
         names = _with_eager(names, options.eager.strip().lower())
-    baseline = [] if options.baseline.lower() == "none" else [options.baseline]
+    baseline = [] if str(options.baseline).strip().lower() == "none" else [options.baseline]
     analyzers: list[Analyzer] = []
     for name in [*baseline, *(names or COMPARED_BY_DEFAULT)]:
         analyzer = (
@@ -56,6 +58,11 @@ def choose_analyzers(options: AnalyzerOptions) -> list[Analyzer]:
     return analyzers
 
 
+def choose_filters(options: PipelineOptions) -> list[Plugin | None]:
+    names = dict.fromkeys(options.audio_filter or ["none"])
+    return [None if str(name).lower() == "none" else find_plugin(name) for name in names]
+
+
 def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
     """To add a kind of analyzer, subclass `Analyzer` and recognise its name here."""
     word = name.lower()
@@ -66,6 +73,9 @@ def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
     if word.partition(":")[0] == "timer":
         seconds = Range(0.01, MAX_BACKSTOP_S).parse("timer:SECONDS", word.partition(":")[2])
         return Timer(f"timer:{seconds:g}", seconds)
+    if word.partition(":")[0].replace("_", "-") == "speech-timeout":
+        seconds = Range(0, STOP_TIMEOUT_S).parse("speech-timeout:SECONDS", word.partition(":")[2])
+        return SpeechTimeout(f"speech-timeout:{seconds:g}", seconds)
     if word.endswith(".json"):
         asked = find_model(options) if options.model or options.precision else None
         path = Path(name).expanduser()
@@ -80,7 +90,7 @@ def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
             return find_plugin(name, options.backstop)
         if not model.card.commit:
             raise BadInput(f"model {model.label} has no rule {name!r}; make one with `replay fit`")
-        known = ", ".join(["stock", "timer:SECONDS", *model.rule_names])
+        known = ", ".join(["stock", "timer:SECONDS", "speech-timeout:SECONDS", *model.rule_names])
         raise BadInput(
             f"no analyzer {name!r}; choose from {known}, or see `replay --help` for files and addresses"
         )

@@ -1,11 +1,15 @@
-"""Users' own analyzers and stop strategies. Their code runs only in worker processes."""
+"""Users' own analyzers, turn configurations and audio filters. Their code runs only in worker processes."""
 
 import hashlib
 import importlib
 import importlib.util
 import inspect
+import math
+import re
+import site
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -15,20 +19,25 @@ from typing import Any
 from analyzers.rules import MAX_BACKSTOP_S
 from harness.base.settings import AnalyzerFacts
 from harness.errors import BadInput
-from harness.plan.analyzers import Analyzer
+from harness.plan.analyzers import STOP_TIMEOUT_S, Analyzer, VadSettings
 
 Factory = Callable[[], Any]
 
 _FACTORY_NAME = "create"
+_OUR_PACKAGES = ("analyzers", "harness", "scenarios")
+_OUR_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in _OUR_PACKAGES]
 
 
 @dataclass(frozen=True)
 class Plugin(Analyzer):
-    """`source` is a factory, `package.module:factory`, `file.py` or `file.py:factory`."""
+    """`source` is a factory, `package.module:name` or `file.py[:name]`. `inspected` adds the rest."""
 
     source: str | Factory
-    code_hash: str = ""
     stop_secs: float = 0.0
+    code_hash: str = ""
+    vad: VadSettings = VadSettings()
+    needs_words: bool = False
+    reads_words: bool = False
 
     suits_fast_clock = False
     is_fully_described = False
@@ -40,63 +49,163 @@ class Plugin(Analyzer):
         return {"kind": "plug-in", "code_hash": self.code_hash, "stop_secs": self.stop_secs}
 
     def build(self) -> Any:
-        return _factory(self.source)()
+        if not isinstance(self.source, str):
+            return self.source()
+        where, _, name = self.source.partition(":")
+        name = name or _only_factory(_module(where), where)
+        found = getattr(_module(where), name)
+        # No two calls can share an object, so a module that holds one is run again.
+        return found() if callable(found) else getattr(_run(_module(where).__spec__), name)
 
 
-def find_plugin(source: str | Factory, backstop: float | None) -> Plugin:
-    """Nothing is loaded until `inspected`."""
+def find_plugin(source: str | Factory, backstop: float | None = None) -> Plugin:
     if isinstance(source, str):
         module, _, factory = source.partition(":")
         name = f"{Path(module).stem}:{factory}".rstrip(":") if module.endswith(".py") else source
     else:
         name = getattr(source, "__name__", type(source).__name__).strip("<>")
-    return Plugin(name, source, stop_secs=backstop or 0.0)
+    return Plugin(name, source, backstop or 0.0)
 
 
 def inspected(plugin: Plugin) -> Plugin:
-    """Builds one instance to check it. Its backstop is its `params.stop_secs` unless the user gave one."""
-    try:
-        subject = plugin.build()
-    except (Exception, SystemExit) as error:
-        cause = error if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
-        raise BadInput(f"can't load the analyzer {plugin.name} ({cause}); see docs/plug-ins.md") from None
-    if not isinstance(subject, _kinds()):
-        raise BadInput(
-            f"{plugin.name} gave a {type(subject).__name__}; "
-            "it must return a BaseTurnAnalyzer or a BaseUserTurnStopStrategy"
-        )
-    stop_secs = plugin.stop_secs or getattr(getattr(subject, "params", None), "stop_secs", 0.0)
-    return replace(plugin, code_hash=_code_hash(plugin.source), stop_secs=min(stop_secs, MAX_BACKSTOP_S))
+    """Builds one instance, to check it and to see how long it may wait and what it listens to."""
+    from pipecat.turns import user_start, user_stop
+
+    analyzer, strategy, strategies, params = _kinds()
+    with _loading(plugin, "analyzer"):
+        built = plugin.build()
+        if not isinstance(built, _kinds()):
+            raise BadInput(
+                f"it gave a {type(built).__name__}, not a BaseTurnAnalyzer, BaseUserTurnStopStrategy, "
+                "UserTurnStrategies or LLMUserAggregatorParams"
+            )
+    plugin = replace(plugin, code_hash=_code_hash(plugin))
+    if isinstance(built, analyzer):
+        return _waiting(plugin, getattr(built.params, "stop_secs", None))
+    if isinstance(built, strategy):
+        waits = getattr(built, "wait_for_transcript", None)
+        is_stock = type(built).__module__.startswith(("pipecat.", "analyzers."))
+        plugin = replace(plugin, needs_words=bool(waits), reads_words=waits is not False or not is_stock)
+    else:
+        plugin = replace(plugin, needs_words=True, reads_words=True)
+    turns = built.user_turn_strategies if isinstance(built, params) else built
+    parts = [*turns.start, *turns.stop] if isinstance(turns, strategies) else [turns]
+    for kind, service in (
+        (user_start.ExternalUserTurnStartStrategy | user_stop.ExternalUserTurnStopStrategy, "STT"),
+        (user_stop.LLMTurnCompletionUserTurnStopStrategy, "LLM"),
+    ):
+        by_llm = service == "LLM" and getattr(built, "filter_incomplete_user_turns", False)
+        if by_llm or any(isinstance(part, kind) for part in parts):
+            raise BadInput(
+                f"{plugin.name} leaves turns to its {service}, and the simulated one can't judge them; "
+                "leave that strategy out"
+            )
+    if vad := getattr(built, "vad_analyzer", None):
+        plugin = replace(plugin, vad=VadSettings(**vad.params.model_dump(include=set(VadSettings._fields))))
+    return _waiting(plugin, getattr(built, "user_turn_stop_timeout", STOP_TIMEOUT_S))
 
 
-def _kinds() -> tuple[type, ...]:
+def inspected_filter(plugin: Plugin) -> Plugin:
+    from pipecat.audio.filters.base_audio_filter import BaseAudioFilter
+
+    with _loading(plugin, "audio filter"):
+        if not isinstance(built := plugin.build(), BaseAudioFilter):
+            raise BadInput(f"it gave a {type(built).__name__}, not a BaseAudioFilter")
+    return replace(plugin, code_hash=_code_hash(plugin))
+
+
+def _waiting(plugin: Plugin, seconds: object) -> Plugin:
+    """`--backstop` outranks what the plug-in says, which need not be a number."""
+    own = float(seconds) if isinstance(seconds, int | float) and not math.isnan(seconds) else 0.0
+    return replace(plugin, stop_secs=plugin.stop_secs or min(own, MAX_BACKSTOP_S))
+
+
+def _kinds() -> tuple[Any, Any, Any, Any]:
     from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
+    from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregatorParams
     from pipecat.turns.user_stop import BaseUserTurnStopStrategy
+    from pipecat.turns.user_turn_strategies import UserTurnStrategies
 
-    return BaseTurnAnalyzer, BaseUserTurnStopStrategy
+    return BaseTurnAnalyzer, BaseUserTurnStopStrategy, UserTurnStrategies, LLMUserAggregatorParams
 
 
-def _code_hash(source: str | Factory) -> str:
+@contextmanager
+def _loading(plugin: Plugin, kind: str) -> Iterator[None]:
+    """A module of the user's that has one of our packages' names is hidden by ours, which is loaded first."""
+    where = Path(plugin.source.partition(":")[0] if isinstance(plugin.source, str) else "").expanduser()
+    folder = (where.parent if where.suffix == ".py" else Path()).resolve()
+    hidden = [
+        name
+        for name in _OUR_PACKAGES
+        if folder / name not in _OUR_FOLDERS
+        and any((*folder.glob(f"{name}.py"), *folder.glob(f"{name}/*.py")))
+    ]
+
+    def refuse_clash(pattern: str, text: str) -> None:
+        for name in hidden:
+            if re.search(pattern.format(name), text):
+                raise BadInput(
+                    f"{plugin.name} imports your `{name}`, which clashes with turn-replay's own package of "
+                    "that name; rename yours, or move it inside a package of your own"
+                )
+
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        refuse_clash(r"'{}\b", str(error))
+        cause = error if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
+        raise BadInput(f"can't load the {kind} {plugin.name} ({cause}); see docs/plug-ins.md") from error
+    for file in _users_modules():
+        refuse_clash(r"(?m)^\s*(from|import) {}\b", file.read_text(errors="replace"))
+
+
+def _users_modules() -> set[Path]:
+    """The source files that this process has loaded from outside Python, its packages and this project."""
+    installed = (
+        sys.prefix + "/lib",
+        sys.base_prefix + "/lib",
+        site.getusersitepackages(),
+        *site.getsitepackages(),
+    )
+    theirs = [*_OUR_FOLDERS, *(Path(folder).resolve() for folder in installed)]
+    names = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    files = (Path(name).resolve() for name in names if str(name).endswith(".py"))
+    return {file for file in files if not any(map(file.is_relative_to, theirs)) and file.is_file()}
+
+
+def _code_hash(plugin: Plugin) -> str:
+    """Covers the modules that it loaded, and those beside them, which it may load later."""
     from cloudpickle import dumps
 
-    code = (
-        inspect.getsource(_module(source.partition(":")[0])).encode()
-        if isinstance(source, str)
-        else dumps(source)
+    if isinstance(plugin.source, str):
+        digest = hashlib.sha256(Path(inspect.getfile(_module(plugin.source.partition(":")[0]))).read_bytes())
+    else:
+        digest = hashlib.sha256(dumps(plugin.source))
+    for folder in sorted({file.parent for file in _users_modules()}):
+        packages = (marker.parent.rglob("*.py") for marker in folder.glob("*/__init__.py"))
+        for file in sorted({*folder.glob("*.py")}.union(*packages)):
+            digest.update(file.read_bytes() if file.is_file() else b"")
+    return digest.hexdigest()
+
+
+def _only_factory(module: ModuleType, where: str) -> str:
+    """`create`, or else the module's one configuration, one class or one public function."""
+    from pipecat.audio.filters.base_audio_filter import BaseAudioFilter
+
+    *classes, strategies, params = _kinds()
+    everything = vars(module).items()
+    own = [(name, each) for name, each in everything if getattr(each, "__module__", None) == module.__name__]
+    candidates = (
+        [name for name in vars(module) if name == _FACTORY_NAME]
+        or [name for name, each in everything if isinstance(each, params)]
+        or [name for name, each in everything if isinstance(each, strategies)]
+        or [
+            name
+            for name, each in own
+            if inspect.isclass(each) and issubclass(each, (*classes, BaseAudioFilter))
+        ]
+        or [name for name, each in own if inspect.isfunction(each) and name[0] != "_"]
     )
-    return hashlib.sha256(code).hexdigest()
-
-
-def _factory(source: str | Factory) -> Factory:
-    if not isinstance(source, str):
-        return source
-    where, _, name = source.partition(":")
-    module = _module(where)
-    if name or hasattr(module, _FACTORY_NAME):
-        return getattr(module, name or _FACTORY_NAME)
-    own = [each for each in vars(module).values() if getattr(each, "__module__", None) == module.__name__]
-    classes: list[Factory] = [each for each in own if inspect.isclass(each) and issubclass(each, _kinds())]
-    candidates = classes or [each for each in own if inspect.isfunction(each) and each.__name__[0] != "_"]
     if len(candidates) != 1:
         raise BadInput(f"name the factory as {where}:NAME, or call it {_FACTORY_NAME}")
     return candidates[0]
@@ -109,9 +218,11 @@ def _module(where: str) -> ModuleType:
         sys.path.insert(0, str(Path.cwd()))
         return importlib.import_module(where)
     path = Path(where).expanduser().resolve()
-    sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(f"replay_plugin_{path.stem}", path)
-    assert spec and spec.loader
+    sys.path += [str(path.parent), str(Path.cwd())]
+    return _run(importlib.util.spec_from_file_location(f"replay_plugin_{path.stem}", path))
+
+
+def _run(spec: Any) -> ModuleType:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -2,9 +2,9 @@
 
 import asyncio
 import re
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 
 from analyzers.models import BUILT_IN
 from analyzers.network import shared_network
@@ -14,9 +14,11 @@ from harness.errors import BadInput
 from harness.options import AnalyzerOptions
 from harness.plan.analyzers import STOP_TIMEOUT_S, Analyzer, ClipAnalyzer, Remote, SmartTurn, Streaming
 from harness.plan.grid import Clock, Configuration, plan_grid
-from harness.plan.names import choose_analyzers
-from harness.plan.plugins import Plugin, inspected
+from harness.plan.names import choose_analyzers, choose_filters
+from harness.plan.plugins import Plugin, inspected, inspected_filter
 from harness.running.worker import load_pipecat
+from scenarios.silence import Silence
+from scenarios.words import words_path
 
 # Importing a large framework and loading a model from a cold disk.
 _LOADING_S = 300
@@ -29,7 +31,8 @@ def prepare_configurations(
     analyzers = choose_analyzers(options)
     # A mistake in the settings must not wait for a download.
     plan_grid(analyzers, options, clock)
-    return plan_grid([prepared(analyzer) for analyzer in analyzers], options, clock, cpu_scale)
+    filters = [each and _in_worker(inspected_filter, each) for each in choose_filters(options)]
+    return plan_grid([prepared(analyzer) for analyzer in analyzers], options, clock, cpu_scale, filters)
 
 
 def prepared(analyzer: Analyzer) -> Analyzer:
@@ -46,16 +49,29 @@ def prepared(analyzer: Analyzer) -> Analyzer:
         case Remote():
             return replace(analyzer, served_model=_served_model(analyzer))
         case Plugin():
-            with local_pool(1) as pool:
-                return pool.submit(
-                    Task(partial(_inspected_in_worker, analyzer), f"loading {analyzer.name}", _LOADING_S)
-                )()
+            return _in_worker(inspected, analyzer)
     return analyzer
 
 
-def _inspected_in_worker(plugin: Plugin) -> Plugin:
-    load_pipecat()
-    return inspected(plugin)
+def warn_of_placeholders(configurations: Sequence[Configuration], silences: Sequence[Silence]) -> None:
+    """Pipecat's own stop strategies wait for words without reading them, so they need no warning."""
+    analyzers = (each.analyzer for each in configurations if each.agent)
+    readers = dict.fromkeys(each.name for each in analyzers if each.reads_words)
+    if readers and (wordless := [silence for silence in silences if not silence.words_from]):
+        notify(
+            f"warning: {len(wordless)} of {len(silences)} silences have no words, so {' and '.join(readers)} "
+            "will hear placeholders (word1 word2); add a text column, or files such as "
+            f"{words_path(wordless[0].audio).name} beside the recordings"
+        )
+
+
+def _in_worker(inspect: Callable[[Plugin], Plugin], plugin: Plugin) -> Plugin:
+    def work() -> Plugin:
+        load_pipecat()
+        return inspect(plugin)
+
+    with local_pool(1) as pool:
+        return pool.submit(Task(work, f"loading {plugin.name}", _LOADING_S))()
 
 
 def _served_model(server: Remote) -> str | None:

@@ -1,7 +1,7 @@
 """The main job, from options to finished runs."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
@@ -20,7 +20,7 @@ from harness.options import ReplayOptions
 from harness.pipeline.clip import Blocks, load_clip
 from harness.plan.grid import Configuration, on_set
 from harness.running.cost import Batch, Bench, fresh_processes
-from harness.running.prepare import prepare_configurations
+from harness.running.prepare import prepare_configurations, warn_of_placeholders
 from harness.running.worker import PATIENCE_S, about, replay_fast, replay_overlapped
 from harness.sources.fetch import fetch_set
 from harness.store.read import Run
@@ -63,7 +63,7 @@ def run_replay(
     If cost is still to be measured once the outcomes exist, `on_outcomes` is given the runs without it.
     """
     configurations = prepare_configurations(options, options.clock, options.cpu_scale)
-    found = fetch_set(options.scenarios, options.limit, progress)
+    found = fetch_set(options.scenarios, options.limit, progress, options.tag)
     silences = found.silences
     configurations = [
         replace(each, isolated=options.isolated) for each in on_set(configurations, found, options.condition)
@@ -75,7 +75,11 @@ def run_replay(
         synthetic=found.synthetic,
         silences=len(silences),
         hash=found.fingerprint(recording_hash),
+        tags=sorted({tag.lower() for tag in options.tag}),
+        words=Counter(silence.words_from or "placeholders" for silence in silences),
+        words_hash=found.words_fingerprint(),
     )
+    warn_of_placeholders(configurations, silences)
     baseline = None if str(options.baseline).lower() == "none" else configurations[0].analyzer.name
     records = [
         new_record(

@@ -1,6 +1,6 @@
 """Downloads: a set that a command names, and `replay fetch`, which also repairs and changes the defaults."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 
@@ -21,9 +21,15 @@ from scenarios.sets import ScenarioSet
 
 
 def fetch_set(
-    name: str | Path | None, limit: int | None = None, progress: Progress = no_progress
+    name: str | Path | None,
+    limit: int | None = None,
+    progress: Progress = no_progress,
+    tags: Sequence[str] = (),
 ) -> ScenarioSet:
     """As `find_set`, after downloading what a named set lacks. Damage is left for `replay fetch`."""
+    if tags:
+        found = fetch_set(name, None, progress).tagged(tags)
+        return found.limited(limit) if limit else found
     if chosen := parse_ami_set(str(name)):
         try:
             Release.in_use().get(MANIFESTS[chosen.split])

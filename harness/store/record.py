@@ -39,12 +39,20 @@ class Cost(BaseModel):
 
 
 class SetRecord(BaseModel):
-    """`hash` covers the labels and the audio."""
+    """`hash` covers the labels and the audio, and `words_hash` the words.
+
+    Attributes:
+        tags: Those that the set was narrowed to.
+        words: How many silences have words from a `file`, from `text`, or only `placeholders`.
+    """
 
     name: str
     synthetic: bool
     silences: int
     hash: str
+    tags: list[str] = []
+    words: dict[str, int] = {}
+    words_hash: str = ""
 
 
 class FittedHere(TypedDict):

@@ -58,6 +58,7 @@ class Summary(Figures):
     model: str | None
     clock: Literal["fast", "real"]
     pipeline: Literal["turns", "agent"]
+    words: dict[str, int] | None
     llm_latency: float
     llm_latency_spread: list[float] | None
     core_share: float | None
@@ -76,6 +77,7 @@ def summarise(run: Run) -> Summary:
     paced, figures = run.paced_outcomes, measure(run.outcomes)
     if settings["clock"] == "fast":
         figures["late_ms_p99"] = measure(paced)["late_ms_p99"]
+    words = record.scenarios.words or {"placeholders": record.scenarios.silences}
     as_it_ran = run.llm_latency == settings["llm_latency"]
     return {
         "name": record.name,
@@ -85,6 +87,7 @@ def summarise(run: Run) -> Summary:
         "model": record.model,
         "clock": settings["clock"],
         "pipeline": settings["pipeline"],
+        "words": words if settings["pipeline"] == "agent" else None,
         "llm_latency": run.llm_latency,
         "llm_latency_spread": settings.get("llm_latency_spread") if as_it_ran else None,
         **figures,

@@ -16,6 +16,7 @@ from harness.pipeline.services import SimulatedLLMService, SimulatedSTT, Simulat
 from harness.pipeline.source import PacedSource
 from scenarios.passes import Pass, Playback
 from scenarios.sets import load_bundled_set
+from tests.agent.scripts import agent
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/bot.py"
 
@@ -24,7 +25,7 @@ async def hold_call(silence):
     run_bot = runpy.run_path(str(EXAMPLE))["run_bot"]
     log, microphone = EventLog(), PacedSource()
     transport = SimpleNamespace(input=lambda: microphone, output=IdentityFilter)
-    stt = SimulatedSTT(0.3, 0.2, IdentityFilter(), log)
+    stt = SimulatedSTT(agent(stt=0.3), 0.2, log)
     with logged_errors() as errors:
         bot = asyncio.create_task(
             run_bot(transport, stt, SimulatedLLMService(0.8, log), SimulatedVoice(0, log))

@@ -60,7 +60,7 @@ def choose_recordings(runs: Sequence[Run], wanted: bool | None, scenarios: str |
         raise BadInput(f"a run doesn't record where its audio is; add --scenarios to find {recorded.name}")
     name = scenarios or recorded.name
     # A run that used --limit took the same silences that this limit takes.
-    found = fetch_set(name, recorded.silences)
+    found = fetch_set(name, recorded.silences, tags=recorded.tags)
     if found.fingerprint(recording_hash) == recorded.hash:
         return {silence.id: silence for silence in found.silences}
     mismatch = f"the labels or audio of {name} are not those that {runs[0].name} replayed"
