@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 
 from harness.base.settings import Situation
 from harness.comparing.comparison import Compared
+from harness.comparing.differences import Difference
 from harness.errors import BadInput
 from harness.scoring.metrics import METRICS, measure
 from harness.store.record import Cost
@@ -19,7 +20,7 @@ _TESTS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator
 _LIMIT = re.compile(
     rf"\s*(.+?)\s*({'|'.join(_TESTS)})\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{{1,2}})?)\s*(%?)\s*", re.ASCII
 )
-_RATE = re.compile(r"(?<!\w)(?<!counts\.)\w+_rate\b")
+_RATE = re.compile(r"(?<!\w)(?<!counts\.)(?<!counts\.published\.)\w+_rate\b(?!\.conversations)")
 _SHARE = re.compile(r"_share\b")
 
 
@@ -85,7 +86,6 @@ def check(
 
 def on_trial(runs: Sequence[Summary], has_baseline: bool) -> list[Summary]:
     """The runs that limits apply to: all but the baseline's in each setting, unless there is no other."""
-    has_baseline = has_baseline not in (False, "none")  # TEMP
     if after := [run for run in runs if run.get("side") == "after"]:
         runs = after
         has_baseline = after[0]["settings"]["analyzer"]["name"] == (after[0]["replay_baseline"] or "stock")
@@ -124,7 +124,9 @@ def _parse(text: str, paths: Collection[str]) -> Limit:
             "in quotes, as in --require 'split_rate<=0.10'"
         )
     path, test, number, percent = parts.groups()
-    if path not in paths:
+    # A set's tags, and so its slices, are not known before it is replayed.
+    sliced = path.startswith("slices.") and any(path.endswith(f".{each}") for each in paths)
+    if path not in paths and not sliced:
         inside = sorted(each for each in paths if each.startswith(f"{path}."))
         near = inside[:8] or get_close_matches(path, sorted(paths), cutoff=0.7)
         fix = f"did you mean {' or '.join(near)}?" if near else "use a name from --json, such as core_share"
@@ -170,7 +172,12 @@ def leaves_of(value: Any, *keys: str) -> Iterator[tuple[str, Any]]:
 
 def replay_paths() -> set[str]:
     clock_check = figures_of({"clock_check": check_clocks([], [])})
-    return {*_scored_paths(), *Cost.model_fields, *clock_check, "best_trade_off"}
+    paired = [key for key, metric in METRICS.items() if metric.part and metric.paired]
+    ends = [
+        f"differences.{key}.{end}" for key in paired for end in Difference.__annotations__ if end != "verdict"
+    ]
+    compared = (*ends, *(f"condition_effect.{end}" for end in ends), "changed_silences", "best_trade_off")
+    return {*_scored_paths(), *Cost.model_fields, *clock_check, *compared}
 
 
 def profile_paths() -> set[str]:
@@ -182,15 +189,3 @@ def profile_paths() -> set[str]:
 def _scored_paths() -> Iterator[str]:
     for path in figures_of({**measure([]), "llm_latency": None, "synthetic": None}):
         yield from (f"{path}.0", f"{path}.1") if path.startswith("intervals.") else (path,)
-
-
-def missed_limits(limits: Sequence[Limit], runs: Sequence[Summary]) -> list[str]:  # TEMP
-    return check(limits, runs, has_baseline=False).failures
-
-
-def candidates(runs: list) -> list:  # TEMP
-    return on_trial(runs, any(run["baseline"] for run in runs))
-
-
-def regressions(runs: list) -> list[str]:  # TEMP
-    return [line for run in runs for line in _regressions(run)]

@@ -85,10 +85,6 @@ class Outcome:
         return self.label == "complete"
 
     @property
-    def latency_s(self) -> float:  # TEMP
-        return self.published_commit_s
-
-    @property
     def no_turn_open(self) -> bool:
         """The pipeline did not hear the speech before this silence, so there was nothing to decide."""
         return self.ended_by in ("never_opened", "closed_early") and not self.cut_short
