@@ -165,7 +165,7 @@ class ReplayOptions(AnalyzerOptions):
     tag: Sequence[str] = ()
     clock: Literal["fast", "real"] | None = None
     paced: Annotated[int, Range(0, 1000)] = 2
-    isolated: bool = True
+    isolated: bool = False
     cpu_scale: Annotated[float, Range(0, 100)] = 1.0
     jobs: Jobs = None
     cluster: str | None = None

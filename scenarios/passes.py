@@ -16,7 +16,7 @@ from scenarios.window import AFTER_S, BEFORE_S, PassAudio, Window, quiet_s
 # length, and in mid-turn only at the longest.
 _USUAL_S, _LONGEST_S = 90, 180
 # The VAD needs some speech to hear that a pause is over, and the replay of a pause lasts until it can have.
-_HEARING_S = -15.0
+_HEARING_S = 1.0
 _LONGEST_PAUSE_S = 15
 
 

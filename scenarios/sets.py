@@ -75,7 +75,7 @@ def load_manifest_set(path: Path) -> ScenarioSet:
     silences = with_words(read_manifest(path))
     folder = Path(os.path.normpath(path.absolute())).parent.name
     synthetic = all("synthetic" in map(str.lower, silence.tags) for silence in silences)
-    return ScenarioSet(Path(folder, path.name).as_posix(), silences, synthetic)
+    return ScenarioSet(Path(folder, path.name).as_posix(), silences, synthetic, as_recorded=True)
 
 
 def load_bundled_set(name: str) -> ScenarioSet:

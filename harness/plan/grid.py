@@ -194,6 +194,8 @@ class Configuration:
             "cpu_scale": float(self.cpu_scale) if self.clock == "fast" else None,
             "after_s": self.after_s,
             "miss_s": self.miss_s,
+            "wait_s": self.playback.wait_s,
+            "isolated": self.isolated,
         }
         if self.llm.varies:
             settings["llm_latency_spread"] = list(self.llm)
