@@ -44,7 +44,9 @@ def plan_passes(silences: Sequence[Silence], isolated: bool = False) -> list[Pas
         if isolated or not planned or not _joins([silences[each] for each in planned[-1]], silence):
             planned.append([])
         planned[-1].append(index)
-    groups = sorted((group for planned in sides.values() for group in planned), key=min)
+    groups = [group for planned in sides.values() for group in planned]
+    # The largest go first, so that no core is left with a long one at the end.
+    groups.sort(key=lambda group: (-len(group), min(group)))
     return [Pass(tuple(group), tuple(silences[index] for index in group)) for group in groups]
 
 

@@ -20,7 +20,7 @@ _TARGET_RMS = _FULL_SCALE * 10 ** (-23 / 20)
 _MAX_PEAK = _FULL_SCALE * 10 ** (-1 / 20)
 # After a wait the recording goes on this long before the caller does, since labels are not exact.
 _LEAD_IN_S = 0.5
-# A wait delays the rest by whole frames of 20 ms and whole VAD windows of 32 ms, so that its length
+# A wait moves the rest by whole frames of 20 ms and whole VAD windows of 32 ms, so that its length
 # doesn't change how later speech is cut up.
 _DELAY_STEP_S = 0.16
 
@@ -102,7 +102,8 @@ def read_pass(
 ) -> PassAudio:
     """The windows of silences that are in order of time, as one stretch at one level.
 
-    After each turn end nobody speaks for `wait_s`, and `after_s` follows the last silence.
+    After each turn end the caller waits for `wait_s`, in place of whatever was recorded until they went on.
+    `after_s` follows the last silence.
     """
     last = silences[-1]
     start = max(0, int((silences[0].t - BEFORE_S) * rate))
@@ -129,10 +130,9 @@ def read_pass(
 
     for silence, following in pairwise(silences):
         offsets.append(index(silence.t) + delay)
-        if silence.is_turn_end and quiet_s(silence) < wait_s:
-            cut = index(silence.t + quiet_s(silence))
+        if silence.is_turn_end and (skipped_s := _skippable_s(silence, following, wait_s)) is not None:
+            cut = index(silence.t + min(quiet_s(silence), wait_s))
             play_up_to(cut)
-            skipped_s = min(wait_s, _skippable_s(silence, following))
             added = math.ceil(round((wait_s - skipped_s) / _DELAY_STEP_S, 6)) * round(_DELAY_STEP_S * rate)
             resume, delay = index(silence.t + skipped_s), delay + added
             parts.append(tone(silence, cut, resume - cut + added))
@@ -158,10 +158,13 @@ def last_speech(samples: NDArray, offsets: Sequence[int], rate: int) -> NDArray:
     return np.concatenate([samples[max(0, offset - _LEVEL_SPAN_S * rate) : offset] for offset in offsets])
 
 
-def _skippable_s(turn_end: Silence, following: Silence) -> float:
-    """How much of the recording after a turn end is known to hold no speech that leads to a later label."""
-    resumes_first = turn_end.gap_s is not None and turn_end.t + turn_end.gap_s < following.t
-    return max(quiet_s(turn_end), (turn_end.gap_s or 0) - _LEAD_IN_S if resumes_first else 0)
+def _skippable_s(turn_end: Silence, following: Silence, wait_s: float) -> float | None:
+    """How long after a turn end the recording is taken up again. None if it can simply play on."""
+    quiet, gap = quiet_s(turn_end), turn_end.gap_s
+    caller_goes_on = gap - _LEAD_IN_S if gap is not None and turn_end.t + gap < following.t else 0
+    if quiet < wait_s:
+        return max(quiet, caller_goes_on)
+    return caller_goes_on if caller_goes_on > wait_s else None
 
 
 def _read_recorded(silence: Silence, start: int, length: int, standard_length: int, rate: int) -> Samples:

@@ -134,8 +134,9 @@ def test_bad_input_is_one_line_before_any_work(replay, arguments, mentions):
 
 def test_stock_agrees_with_the_reference_figures_on_real_calls(replay, real_data):
     calls = real_data / "calls" / "silences.csv"
-    [run] = replay("--analyzer", "stock", "--scenarios", calls, "--paced", 0, "--cpu-scale", 0, "--json").runs
-    assert run["counts"]["split_rate"] == pytest.approx([22, 45], abs=3)
-    assert run["counts"]["talk_over_rate"] == pytest.approx([14, 45], abs=3)
+    alone = ("--isolated", "--condition", "clean", "--paced", 0, "--cpu-scale", 0, "--json")
+    [run] = replay("--analyzer", "stock", "--scenarios", calls, *alone).runs
+    assert run["counts"]["published"]["split_rate"] == pytest.approx([22, 45], abs=3)
+    assert run["counts"]["published"]["talk_over_rate"] == pytest.approx([14, 45], abs=3)
     assert run["counts"]["model_commit_rate"] == pytest.approx([45, 63], abs=3)
     assert (run["commit_s"]["p50"], run["commit_s"]["p90"]) == pytest.approx((0.28, 3.28), abs=0.03)
