@@ -63,6 +63,8 @@ class Pool:
             return self._wait(future, task.timeout_s)
         except TimeoutError:
             raise RunFailed(f"{task.about} hung: no answer in {task.timeout_s:.0f} s") from None
+        except SystemExit as error:
+            raise RunFailed(f"{task.about} failed: SystemExit: {error}") from error
         except BrokenExecutor as error:
             raise RunFailed(
                 f"a worker process died, at or near {task.about}; if memory ran out, lower --jobs"

@@ -9,10 +9,9 @@ from pipecat.pipeline.worker import PipelineParams, PipelineWorker
 from pipecat.workers.runner import WorkerRunner
 
 from harness.base.events import AudioStart
-from harness.errors import RunFailed
 from harness.pipeline.bot import Bot
 from harness.pipeline.clip import Blocks, Clip, Cue, cut_log
-from harness.pipeline.patches import logged_errors
+from harness.pipeline.patches import failing_on_errors, note_error
 from harness.pipeline.recorder import EventLog
 from harness.pipeline.source import PacedSource, VadTape
 from harness.plan.grid import Configuration
@@ -69,7 +68,7 @@ class Call:
         started = asyncio.Event()
         worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
         runner = WorkerRunner(handle_sigint=False)
-        with logged_errors() as errors:
+        with failing_on_errors():
             await runner.add_workers(worker)
             finished = asyncio.create_task(runner.run())
             try:
@@ -80,11 +79,9 @@ class Call:
                 await worker.stop_when_done()
                 await asyncio.wait_for(asyncio.shield(finished), patience)
             except TimeoutError:
-                errors.append(f"the pipeline hung for {_HANG_S} s")
+                note_error(f"the pipeline hung for {_HANG_S} s")
             finally:
                 # Pipecat answers a cancellation by waiting again, so a hung pipeline needs several.
                 while finished.cancel():
                     await asyncio.wait([finished], timeout=0.1)
-        if failures := errors + self.bot.recorder.errors:
-            raise RunFailed(failures[0])
         self.log.add({"event": "end", "at": self.log.now()})

@@ -2,8 +2,11 @@
 plug-in's own code runs as it does in a bot.
 """
 
+import asyncio
 import hashlib
+import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,12 +14,15 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial, wraps
-from typing import Any, Protocol
+from itertools import product
+from typing import Any, NamedTuple, Protocol
 from unittest.mock import patch
 
 import numpy as np
 from loguru import logger
 from onnxruntime import InferenceSession, SessionOptions
+
+from harness.errors import RunFailed
 
 ENCODER_INPUT = "input_features"
 # Given the real function, and then its arguments.
@@ -29,47 +35,89 @@ def intercepted(owner: object, name: str, around: Around) -> AbstractContextMana
     return patch.object(owner, name, wraps(real)(lambda *args, **kwargs: around(real, *args, **kwargs)))
 
 
-# Logging
+# Failures
 
-_errors: ContextVar[list[str] | None] = ContextVar("errors", default=None)
-_collecting: dict[int, list[str]] = {}
+
+class _Watch(NamedTuple):
+    """What has gone wrong in one call. A task's exception is no failure once something has awaited it."""
+
+    errors: list[RunFailed]
+    crashed: list[asyncio.Task]
+
+
+_own_watch: ContextVar[_Watch | None] = ContextVar("watch", default=None)
+_watches: dict[int, _Watch] = {}
+
+
+def note_error(message: object, cause: BaseException | None = None) -> None:
+    """Fails the call that is running. A thread belongs to none, so its error counts against them all."""
+    error = RunFailed(f"{type(message).__name__}: {message}" if message is cause else str(message))
+    error.__cause__ = cause or sys.exception()
+    own = _own_watch.get()
+    for watch in [own] if own else _watches.values():
+        watch.errors.append(error)
 
 
 @cache
 def take_over_logging() -> None:
-    """Print nothing and hear every error, even after a plug-in's `logger.remove()` or `logger.remove(0)`."""
+    """Print nothing, and hear each error at its source, whatever a plug-in does to its logging."""
 
-    def collect(message: Any) -> None:
-        # A thread belongs to no call, so its error counts against all that are running.
-        own = _errors.get()
-        for errors in _collecting.values() if own is None else [own]:
-            errors.append(message.record["message"])
-
-    def remove(real: Callable[..., None], self: Any, handler_id: int | None = None) -> None:
+    def remove(real: Around, self: Any, handler_id: int | None = None) -> None:
+        # Loguru's first handler is gone already, and removing it twice raises.
         if handler_id != 0:
             real(self, handler_id)
-        if handler_id is None:
-            logger.add(collect, level="ERROR", format=lambda record: "", colorize=False)
 
-    intercepted(type(logger), "remove", remove).__enter__()
+    def error(real: Around, self: Any, message: object, /, *args: Any, **kwargs: Any) -> None:
+        # A library's own threads, such as a Dask worker's, log errors that are no call's.
+        is_callback = getattr(self, "name", "") == "asyncio" and kwargs.get("exc_info")
+        if not isinstance(self, logging.Logger) or _own_watch.get() or is_callback:
+            note_error(" ".join(map(str, (message, *args))), is_callback[1] if is_callback else None)
+        real(self, message, *args, **kwargs)
+
+    def create_task(real: Around, *args: Any, **kwargs: Any) -> asyncio.Task:
+        task = real(*args, **kwargs)
+        if watch := _own_watch.get():
+            task.add_done_callback(lambda done: _is_unheard(done) and watch.crashed.append(done))
+        return task
+
+    patches = [
+        intercepted(type(logger), "remove", remove),
+        intercepted(asyncio.BaseEventLoop, "create_task", create_task),
+        intercepted(
+            threading, "excepthook", lambda real, crash: note_error(crash.exc_value, crash.exc_value)
+        ),
+    ]
+    for kind, level in product((type(logger), logging.Logger), ("error", "exception", "critical")):
+        patches.append(intercepted(kind, level, error))
+    for each in patches:
+        each.__enter__()
     logger.remove()
 
 
-@contextmanager
-def logged_errors() -> Iterator[list[str]]:
-    """Collects the errors that this task and its children log.
+def _is_unheard(task: Any) -> bool:
+    """Whether it raised, and nothing asked. asyncio itself tells of that only when it frees the task."""
+    return task._log_traceback
 
-    Pipecat catches exceptions in processors, handlers and the VAD, logs them and carries on. Left alone,
-    a broken analyzer would be scored as one that heard nothing.
+
+@contextmanager
+def failing_on_errors() -> Iterator[None]:
+    """Raises the first error that this task, its children or a thread logged or died of.
+
+    Pipecat catches exceptions in processors, tasks, handlers and the VAD, logs them and carries on. Left
+    alone, a broken analyzer would be scored as one that heard nothing.
     """
     take_over_logging()
-    errors: list[str] = []
-    token, _collecting[id(errors)] = _errors.set(errors), errors
+    watch = _Watch([], [])
+    token, _watches[id(watch)] = _own_watch.set(watch), watch
     try:
-        yield errors
+        yield
+        for crash in [task.exception() for task in watch.crashed if _is_unheard(task)]:
+            note_error(crash, crash)
     finally:
-        del _collecting[id(errors)]
-        _errors.reset(token)
+        del _watches[id(watch)]
+        _own_watch.reset(token)
+    if watch.errors:
+        raise watch.errors[0]
 
 
 # The fast clock

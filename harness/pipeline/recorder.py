@@ -26,6 +26,7 @@ from pipecat.turns.user_stop import BaseUserTurnStopStrategy, UserTurnStoppedPar
 from analyzers.analyzer import Decision, StreamingEOTAnalyzer
 from analyzers.asking import AskingAnalyzer
 from harness.base.events import Event
+from harness.pipeline.patches import note_error
 
 # Pipecat's metrics carry no threshold, and Smart Turn's is no setting.
 SMART_TURN_THRESHOLD = 0.5
@@ -50,7 +51,7 @@ class EventLog:
 
 
 class Recorder(BaseObserver):
-    """Logs what a turn processor or user aggregator hears and decides, and keeps the errors that are pushed.
+    """Logs what a turn processor or aggregator hears and decides, and fails the call on an `ErrorFrame`.
 
     Args:
         log: Gets the VAD's edges, turns, scores, speculations and a server's failures.
@@ -60,7 +61,6 @@ class Recorder(BaseObserver):
 
     def __init__(self, log: EventLog, turns: FrameProcessor, stops: Iterable[BaseUserTurnStopStrategy]):
         super().__init__()
-        self.errors: list[str] = []
         self._log = log
         self._turns = turns
         self._confirmed = False
@@ -74,8 +74,8 @@ class Recorder(BaseObserver):
         frame, log = data.frame, self._log
         if type(frame) is InputAudioRawFrame:
             return
-        if isinstance(frame, ErrorFrame) and frame.error not in self.errors:
-            self.errors.append(frame.error)
+        if isinstance(frame, ErrorFrame):
+            note_error(frame.error, frame.exception)
         if data.source is not self._turns or data.direction != FrameDirection.DOWNSTREAM:
             return
         match frame:

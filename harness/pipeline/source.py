@@ -13,10 +13,9 @@ from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
 from harness.base.cache import remembered
 from harness.base.software import cpu_name, software
-from harness.errors import RunFailed
 from harness.pipeline.clip import Clip
 from harness.pipeline.fast_clock import FastLoop
-from harness.pipeline.patches import logged_errors
+from harness.pipeline.patches import failing_on_errors
 from harness.plan.grid import VadSettings
 
 
@@ -62,10 +61,8 @@ def _record_vad(settings: VadSettings, clip: Clip) -> VadTape:
         return [(await silero.analyze_audio(audio)).value for _, audio in clip.frames]
 
     began = time.thread_time()
-    with logged_errors() as errors, asyncio.Runner(loop_factory=_ThreadlessLoop) as runner:
+    with failing_on_errors(), asyncio.Runner(loop_factory=_ThreadlessLoop) as runner:
         states = runner.run(listen())
-    if errors:
-        raise RunFailed(errors[0])
     return VadTape(states, (time.thread_time() - began) / len(states))
 
 

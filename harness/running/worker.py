@@ -28,7 +28,7 @@ def blamed_on(work: str) -> Iterator[None]:
     """Any exception fails the run, naming the work."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = str(error) if isinstance(error, RunFailed) else f"{type(error).__name__}: {error}"
         raise RunFailed(f"{work} failed: {cause}") from error
 

@@ -10,7 +10,7 @@ from pipecat.processors.frame_processor import FrameDirection
 
 from harness.pipeline.clip import load_clip
 from harness.pipeline.fast_clock import run_fast
-from harness.pipeline.patches import logged_errors
+from harness.pipeline.patches import failing_on_errors
 from harness.pipeline.recorder import EventLog
 from harness.pipeline.services import SimulatedLLMService, SimulatedSTT, SimulatedVoice
 from harness.pipeline.source import PacedSource
@@ -26,14 +26,13 @@ async def hold_call(silence):
     log, microphone = EventLog(), PacedSource()
     transport = SimpleNamespace(input=lambda: microphone, output=IdentityFilter)
     stt = SimulatedSTT(agent(stt=0.3), 0.2, log)
-    with logged_errors() as errors:
+    with failing_on_errors():
         bot = asyncio.create_task(
             run_bot(transport, stt, SimulatedLLMService(0.8, log), SimulatedVoice(0, log))
         )
         await microphone.play(load_clip(Pass.of(silence), Playback()), time.monotonic() + 1)
         await microphone.push_frame(EndWorkerFrame(), FrameDirection.UPSTREAM)
         messages = await bot
-    assert not errors
     return messages, log.events
 
 

@@ -11,10 +11,11 @@ from pipecat.frames.frames import VADUserStoppedSpeakingFrame
 
 from analyzers.encoders import pipecat_model_path
 from analyzers.network import OVERFLOW_PROBE
+from harness.errors import RunFailed
 from harness.pipeline.fast_clock import run_fast
 from harness.pipeline.patches import (
+    failing_on_errors,
     following,
-    logged_errors,
     only_the_vad,
     remembering_encoders,
     reusing_sessions,
@@ -57,11 +58,10 @@ def test_a_remembered_answer_takes_keywords_and_survives_its_caller_changing_it(
 
 @pytest.mark.parametrize("handler", [0, None])
 def test_errors_are_heard_after_a_plugin_removes_log_handlers(handler):
-    with logged_errors() as errors:
+    with pytest.raises(RunFailed, match="broken"), failing_on_errors():
         logger.remove(handler)
         logger.remove(handler)
         logger.error("broken")
-    assert errors == ["broken"]
 
 
 @pytest.mark.parametrize(
