@@ -160,6 +160,7 @@ class ReplayOptions(AnalyzerOptions):
         jobs: Worker processes. Default: one for each core.
         cluster: A Dask scheduler's address, to run the fast clock on instead of local workers.
         out: The folder that run folders go in.
+        fresh: Measure again in place, instead of reusing or resuming a saved run.
     """
 
     tag: Sequence[str] = ()
@@ -170,6 +171,7 @@ class ReplayOptions(AnalyzerOptions):
     jobs: Jobs = None
     cluster: str | None = None
     out: str | Path = Path("results")
+    fresh: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,10 +21,10 @@ from analyzers.eager import TurnAnalyzerEagerUserTurnStopStrategy
 from harness.base.events import AudioStart, Event
 from harness.pipeline.clip import Clip
 from harness.pipeline.patches import Around, intercepted
-from harness.pipeline.recorder import EventLog, RecordedPipeline, Recorder, analyzer_of
+from harness.pipeline.recorder import EventLog, RecordedPipeline, Recorder
 from harness.pipeline.source import TapedVad, VadTape
 from harness.plan.grid import AgentSettings, Configuration
-from harness.plan.plugins import Plugin
+from harness.plan.plugins import Plugin, analyzer_of
 
 Subject = BaseTurnAnalyzer | BaseUserTurnStopStrategy
 

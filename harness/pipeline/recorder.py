@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.frames.frames import (
     ErrorFrame,
     Frame,
@@ -23,10 +23,11 @@ from pipecat.pipeline.pipeline import Pipeline
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor, FrameProcessorSetup
 from pipecat.turns.user_stop import BaseUserTurnStopStrategy, UserTurnStoppedParams
 
-from analyzers.analyzer import Decision, StreamingEOTAnalyzer
+from analyzers.analyzer import Decision
 from analyzers.asking import AskingAnalyzer
 from harness.base.events import Event
 from harness.pipeline.patches import note_error
+from harness.plan.plugins import analyzer_of
 
 # Pipecat's metrics carry no threshold, and Smart Turn's is no setting.
 SMART_TURN_THRESHOLD = 0.5
@@ -90,8 +91,9 @@ class Recorder(BaseObserver):
                 self._confirmed = False
 
     def _watch_scores(self, stop: BaseUserTurnStopStrategy) -> None:
-        analyzer = analyzer_of(stop)
-        if isinstance(analyzer, StreamingEOTAnalyzer):
+        analyzer: Any = analyzer_of(stop)
+        # A packed detector is the same class in another package.
+        if hasattr(analyzer, "on_decision"):
             analyzer.on_decision = partial(self._log_decision, analyzer.on_decision)
         elif isinstance(analyzer, AskingAnalyzer):
             # Pipecat collects a score only at a stop, which these may answer long after.
@@ -116,7 +118,7 @@ class Recorder(BaseObserver):
     def _log_decision(self, users_own: Callable[[Decision], None] | None, decision: Decision) -> None:
         if users_own:
             users_own(decision)
-        if getattr(decision, "cause", "score") == "score":
+        if decision.cause == "score":
             self._log.add(
                 {
                     "event": "score",
@@ -144,11 +146,6 @@ class Recorder(BaseObserver):
         self._log.add(
             {"event": "score", "at": self._log.now(), "p": p, "positive": positive, "threshold": threshold}
         )
-
-
-def analyzer_of(stop: BaseUserTurnStopStrategy) -> BaseTurnAnalyzer | None:
-    """Pipecat's strategy has no public name for it."""
-    return next((each for each in vars(stop).values() if isinstance(each, BaseTurnAnalyzer)), None)
 
 
 class RecordedPipeline(Pipeline):

@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     from pipecat.turns.user_stop import BaseUserTurnStopStrategy
     from yarl import URL
 
-# Pipecat's defaults, which planning can't wait to import. A test holds them to the installed Pipecat's.
+# Pipecat's defaults, which planning can't wait to import. A test holds these to the installed Pipecat's.
 SMART_TURN_STOP_SECS = 3.0
-STOP_TIMEOUT_S = 5.0
 
 
 class VadSettings(NamedTuple):
@@ -187,7 +186,7 @@ class Streaming(Analyzer):
         ]
 
     def backstop_after_speech(self, vad_stop_secs: float) -> float:
-        return max(self.rule.backstop_s, vad_stop_secs)
+        return max(self.rule.backstop_s + self.rule.hold_s, vad_stop_secs)
 
     def describe(self) -> AnalyzerFacts:
         rule = self.rule.model_dump(mode="json")

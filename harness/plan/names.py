@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from analyzers.compat import STOP_TIMEOUT_S
 from analyzers.models import Model, load_rule_file
 from analyzers.rules import MAX_BACKSTOP_S, Rule, RuleFile, read_stored
 from harness.base.checks import Range
@@ -13,7 +14,6 @@ from harness.errors import BadInput
 from harness.options import AnalyzerOptions, PipelineOptions
 from harness.plan.analyzers import (
     SMART_TURN_STOP_SECS,
-    STOP_TIMEOUT_S,
     Analyzer,
     LocalGrace,
     Remote,

@@ -4,7 +4,6 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
-import math
 import re
 import site
 import sys
@@ -16,10 +15,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from analyzers.compat import STOP_TIMEOUT_S
 from analyzers.rules import MAX_BACKSTOP_S
 from harness.base.settings import AnalyzerFacts
 from harness.errors import BadInput
-from harness.plan.analyzers import STOP_TIMEOUT_S, Analyzer, VadSettings
+from harness.plan.analyzers import Analyzer, VadSettings
 
 Factory = Callable[[], Any]
 
@@ -81,7 +81,7 @@ def inspected(plugin: Plugin) -> Plugin:
             )
     plugin = replace(plugin, code_hash=_code_hash(plugin))
     if isinstance(built, analyzer):
-        return _waiting(plugin, getattr(built.params, "stop_secs", None))
+        return _waiting(plugin, _backstop_of(built))
     if isinstance(built, strategy):
         waits = getattr(built, "wait_for_transcript", None)
         is_stock = type(built).__module__.startswith(("pipecat.", "analyzers."))
@@ -102,7 +102,12 @@ def inspected(plugin: Plugin) -> Plugin:
             )
     if vad := getattr(built, "vad_analyzer", None):
         plugin = replace(plugin, vad=VadSettings(**vad.params.model_dump(include=set(VadSettings._fields))))
-    return _waiting(plugin, getattr(built, "user_turn_stop_timeout", STOP_TIMEOUT_S))
+    # Where no analyzer promises an end, it is Pipecat's timeout.
+    timeout = getattr(built, "user_turn_stop_timeout", STOP_TIMEOUT_S)
+    stops = [part for part in parts if isinstance(part, strategy)]
+    return _waiting(
+        plugin, max((_backstop_of(analyzer_of(stop)) or timeout for stop in stops), default=timeout)
+    )
 
 
 def inspected_filter(plugin: Plugin) -> Plugin:
@@ -114,10 +119,22 @@ def inspected_filter(plugin: Plugin) -> Plugin:
     return replace(plugin, code_hash=_code_hash(plugin))
 
 
-def _waiting(plugin: Plugin, seconds: object) -> Plugin:
-    """`--backstop` outranks what the plug-in says, which need not be a number."""
-    own = float(seconds) if isinstance(seconds, int | float) and not math.isnan(seconds) else 0.0
-    return replace(plugin, stop_secs=plugin.stop_secs or min(own, MAX_BACKSTOP_S))
+def analyzer_of(stop: object) -> Any:
+    """The turn analyzer in a stop strategy, or None. Pipecat's has no public name for it."""
+    from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
+
+    return next((each for each in vars(stop).values() if isinstance(each, BaseTurnAnalyzer)), None)
+
+
+def _backstop_of(analyzer: object) -> float:
+    """0 if it doesn't say."""
+    seconds = getattr(getattr(analyzer, "params", None), "stop_secs", None)
+    return float(seconds) if isinstance(seconds, int | float) and seconds > 0 else 0.0
+
+
+def _waiting(plugin: Plugin, seconds: float) -> Plugin:
+    """`--backstop` outranks what the plug-in says."""
+    return replace(plugin, stop_secs=plugin.stop_secs or min(seconds, MAX_BACKSTOP_S))
 
 
 def _kinds() -> tuple[Any, Any, Any, Any]:

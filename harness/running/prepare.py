@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from analyzers.compat import STOP_TIMEOUT_S
 from analyzers.models import BUILT_IN
 from analyzers.network import shared_network
 from harness.base.pool import Task, local_pool
 from harness.base.progress import notify
 from harness.errors import BadInput
 from harness.options import AnalyzerOptions
-from harness.plan.analyzers import STOP_TIMEOUT_S, Analyzer, ClipAnalyzer, Remote, SmartTurn, Streaming
+from harness.plan.analyzers import Analyzer, ClipAnalyzer, Remote, SmartTurn, Streaming
 from harness.plan.grid import Clock, Configuration, plan_grid
 from harness.plan.names import choose_analyzers, choose_filters
 from harness.plan.plugins import Plugin, inspected, inspected_filter

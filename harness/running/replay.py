@@ -108,7 +108,9 @@ def run_replay(
         jobs = [
             Job(
                 each,
-                stack.enter_context(open_run(out, record, reuse_finished=each.analyzer.is_fully_described)),
+                stack.enter_context(
+                    open_run(out, record, reuse_finished=each.is_fully_described, fresh=options.fresh)
+                ),
             )
             for each, record in zip(configurations, records, strict=True)
         ]

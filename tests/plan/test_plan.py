@@ -9,10 +9,11 @@ from pipecat.audio.turn.smart_turn.base_smart_turn import SmartTurnParams
 from pipecat.audio.vad.vad_analyzer import VADParams
 from pipecat.turns.user_turn_processor import UserTurnProcessor
 
+from analyzers.compat import STOP_TIMEOUT_S
 from analyzers.rules import MAX_BACKSTOP_S
 from harness.errors import BadInput
 from harness.options import BACKSTOP, AnalyzerOptions, ImportOptions, ReplayOptions, TrainOptions
-from harness.plan.analyzers import SMART_TURN_STOP_SECS, STOP_TIMEOUT_S
+from harness.plan.analyzers import SMART_TURN_STOP_SECS
 from harness.plan.grid import VadSettings, plan_grid
 from harness.plan.names import choose_analyzers
 from scenarios.manifest import MAX_PAUSE_S
