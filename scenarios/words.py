@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
@@ -66,9 +66,11 @@ def read_words(path: Path) -> list[Word]:
 
 def encode_words(words: Iterable[Word]) -> bytes:
     """A words file, with a line for each word."""
-    rows = (msgspec.to_builtins(replace(w, start=round(w.start, 3), end=round(w.end, 3))) for w in words)
-    lines = (msgspec.json.encode({key: row[key] for key in row if row[key] is not None}) for row in rows)
-    return b"[\n" + b",\n".join(lines) + b"\n]\n"
+    rows = (asdict(word) | {"start": round(word.start, 3), "end": round(word.end, 3)} for word in words)
+    lines = (
+        json.dumps({key: row[key] for key in row if row[key] is not None}, ensure_ascii=False) for row in rows
+    )
+    return ("[\n" + ",\n".join(lines) + "\n]\n").encode()
 
 
 def delivered(words: Iterable[Word], at: float, latency: float) -> list[Word]:

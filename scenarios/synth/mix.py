@@ -7,6 +7,7 @@ import numpy as np
 from scenarios.audio import SAMPLE_RATE, in_frames, to_samples
 from scenarios.synth.plan import Scene
 from scenarios.window import AFTER_S
+from scenarios.words import Word, moved, spread
 
 _FRAME = SAMPLE_RATE // 200
 _FADE = SAMPLE_RATE // 100
@@ -62,8 +63,8 @@ class Takes:
     after: np.ndarray
 
 
-def mix(scene: Scene, takes: Takes) -> tuple[np.ndarray, float]:
-    """The recording, and how long the turn has lasted at `t`."""
+def mix(scene: Scene, takes: Takes) -> tuple[np.ndarray, float, list[Word]]:
+    """The recording, how long the turn has lasted at `t`, and the words."""
     setting = scene.setting
     offset = to_samples(setting.t)
     start = offset - len(takes.before)
@@ -71,14 +72,20 @@ def mix(scene: Scene, takes: Takes) -> tuple[np.ndarray, float]:
     resume = offset + to_samples(scene.gap_s or 0)
 
     speech = np.zeros(max(offset + to_samples(AFTER_S), resume + len(takes.after)) + to_samples(_TAIL_S))
-    for take, at in ((takes.lead_in, lead_in_start), (takes.before, start), (takes.after, resume)):
+    words = []
+    for take, at, text in (
+        (takes.lead_in, lead_in_start, scene.lead_in),
+        (takes.before, start, scene.script.before),
+        (takes.after, resume, scene.script.after),
+    ):
+        words += moved(spread(text, at / SAMPLE_RATE, (at + len(take)) / SAMPLE_RATE), 0, np.inf, 0)
         heard = take[max(0, -at) :]
         speech[max(0, at) :][: len(heard)] = heard
 
     noise = _room_noise(len(speech), setting.noise_slope, scene.noise_seed) * 10 ** (-setting.snr_db / 20)
     audio = (speech + noise) * 10 ** (setting.level_dbfs / 20)
     turn_start = max(0, lead_in_start if setting.lead_in_is_same_turn else start)
-    return audio.clip(-_MAX_PEAK, _MAX_PEAK), (offset - turn_start) / SAMPLE_RATE
+    return audio.clip(-_MAX_PEAK, _MAX_PEAK), (offset - turn_start) / SAMPLE_RATE, words
 
 
 def _room_noise(length: int, slope: float, seed: int) -> np.ndarray:

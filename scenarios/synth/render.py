@@ -16,6 +16,7 @@ from scenarios.synth.mix import Takes, mix
 from scenarios.synth.plan import Scene
 from scenarios.synth.scripts import Split
 from scenarios.synth.voice import Voice
+from scenarios.words import encode_words, words_path
 
 # About 14 kbit/s, which fits test and dev into 8 MB.
 _OPUS = {"format": "OGG", "subtype": "OPUS", "compression_level": 0.968}
@@ -40,7 +41,7 @@ class Cast:
 
 
 def render_split(split: Split, scenes: Iterable[Scene], cast: Cast, out: Path) -> Path:
-    """Write `out/SPLIT.csv` and its audio in `out/SPLIT/`, or nothing if stopped. Returns the manifest."""
+    """Write `out/SPLIT.csv` and its files in `out/SPLIT/`, or nothing if stopped. Returns the manifest."""
     manifest, folder = out / f"{split}.csv", out / split
     for path in (manifest, folder):
         if path.exists():
@@ -53,9 +54,10 @@ def render_split(split: Split, scenes: Iterable[Scene], cast: Cast, out: Path) -
         suffix, encoding = (".flac", {}) if split == "train" else (".ogg", _OPUS)
         silences = []
         for scene in scenes:
-            audio, turn_s = mix(scene, cast.speak(scene))
+            audio, turn_s, words = mix(scene, cast.speak(scene))
             name = scene.id + suffix
             soundfile.write(draft / name, audio, SAMPLE_RATE, **encoding)
+            words_path(draft / name).write_bytes(encode_words(words))
             silences.append(_silence(scene, folder / name, turn_s))
         draft.rename(folder)
     write_manifest(manifest, silences)

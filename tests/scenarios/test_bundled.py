@@ -91,3 +91,13 @@ def test_the_level_around_t_does_not_give_the_label_away(levels, span):
 
 def test_the_length_of_the_turn_does_not_give_the_label_away(silences):
     assert 0.4 < label_auc([s.turn_s for s in silences]) < 0.6
+
+
+@pytest.mark.parametrize("name", ["bundled", "bundled-dev"])
+def test_every_silence_has_the_words_of_its_text_and_a_pause_has_those_that_follow(name):
+    for silence in load_bundled_set(name).silences:
+        before = [word for word in silence.words if word.middle < silence.t]
+        after = [word.start - silence.t for word in silence.words[len(before) :]]
+        assert (silence.words_from, before[-1].end) == ("file", silence.t)
+        assert [word.word for word in before][-1:] == silence.text.split()[-1:]
+        assert after[:1] == ([] if silence.is_turn_end else [pytest.approx(silence.gap_s, abs=0.001)])

@@ -102,7 +102,8 @@ def test_a_cut_fades_only_its_edges():
 @given(st.sampled_from(plan_split("dev", 0)), st.floats(0.3, 6))
 def test_speech_stops_at_t_and_resumes_after_the_gap(scene, speech_s):
     scene = replace(scene, setting=replace(scene.setting, snr_db=80))
-    audio, turn_s = mix(scene, replace(ToneCast().speak(scene), before=tone(speech_s)))
+    audio, turn_s, words = mix(scene, replace(ToneCast().speak(scene), before=tone(speech_s)))
+    assert [word.end for word in words if word.start < scene.setting.t][-1] == scene.setting.t
     t = scene.setting.t
     sound = np.flatnonzero(abs(audio) > 1e-3) / SAMPLE_RATE
     assert sound[sound < t + 0.1][-1] == pytest.approx(t, abs=1e-3)
