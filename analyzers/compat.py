@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Found = TypeVar("Found")
 
+PIPECAT_VERSIONS = "pipecat-ai>=1.15,<2"
 STOP_TIMEOUT_S = 5.0
 
 

@@ -328,6 +328,37 @@ class ExportOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PackOptions(Options):
+    """The settings that the rule was measured with, as in a replay, and where its wheel goes.
+
+    Attributes:
+        eager: An eager table, such as far15_gen30, for a named rule.
+        model: The model of a named rule. Default: that of a replay.
+        precision: Run the model's encoder as int8 or fp32 instead of as it was fitted.
+        cadence: Run the encoder only at decisions, or continuously as published.
+        backstop: Seconds of silence that end a turn whatever the model says. Default: the rule's own.
+        vad_confidence: The VAD's confidence threshold. Each VAD default is the rule's, or else Pipecat's.
+        vad_start_secs: Speech before the VAD opens a turn.
+        vad_stop_secs: Silence before the VAD reports a stop.
+        vad_min_volume: The VAD's least volume.
+        name: The name that the bot imports.
+        out: The folder that the wheel goes in.
+    """
+
+    eager: str | None = None
+    model: str | Path | None = None
+    precision: Precision = None
+    cadence: Literal["decisions", "continuous"] = "decisions"
+    backstop: Annotated[float | None, BACKSTOP] = None
+    vad_confidence: Annotated[float | None, Range(0, 1)] = None
+    vad_start_secs: Annotated[float | None, Range(0.032, 3)] = None
+    vad_stop_secs: Annotated[float | None, Range(0.032, 3)] = None
+    vad_min_volume: Annotated[float | None, Range(0, 1)] = None
+    name: str = "turn_detector"
+    out: Path = Path("dist")
+
+
+@dataclass(frozen=True, kw_only=True)
 class FetchOptions(Options):
     """What to fetch besides the published encoder and heads, and from where.
 

@@ -1,4 +1,8 @@
-"""A Pipecat bot that starts its reply early. Call `run_bot` with your own transport and services."""
+"""A Pipecat bot with a packed detector. Call `run_bot` with your own transport and services.
+
+replay pack far15+far15_gen30 --out dist
+pip install dist/turn_detector-*.whl
+"""
 
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.pipeline.pipeline import Pipeline
@@ -10,21 +14,17 @@ from pipecat.processors.aggregators.llm_response_universal import (
 )
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 from pipecat.workers.runner import WorkerRunner
-
-from analyzers import StreamingEOTAnalyzer, StreamingEOTParams, TurnAnalyzerEagerUserTurnStopStrategy
+from turn_detector import VAD_PARAMS, stop_strategy
 
 
 async def run_bot(transport, stt, llm, tts):
     """Hold one call, and return its conversation."""
-    params = StreamingEOTParams.from_rule("far15", eager="far15_gen30", model="frozen")
-    strategy = TurnAnalyzerEagerUserTurnStopStrategy(turn_analyzer=StreamingEOTAnalyzer(params=params))
-
     context = LLMContext()
     user, assistant = LLMContextAggregatorPair(
         context,
         user_params=LLMUserAggregatorParams(
-            vad_analyzer=SileroVADAnalyzer(),
-            user_turn_strategies=UserTurnStrategies(stop=[strategy]),
+            vad_analyzer=SileroVADAnalyzer(params=VAD_PARAMS),
+            user_turn_strategies=UserTurnStrategies(stop=[stop_strategy()]),
         ),
     )
     pipeline = Pipeline([transport.input(), stt, user, llm, tts, transport.output(), assistant])

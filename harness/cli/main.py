@@ -21,6 +21,7 @@ COMMANDS = {
     "profile": ("replay:profile", "Measure CPU, delay and memory in real time."),
     "eval": ("models:eval", "Score a model and its rules offline, with no pipeline."),
     "fit": ("models:fit", "Find the rule to ship for a set of calls."),
+    "pack": ("serve:pack", "Write a rule and its detector as one wheel for a bot."),
     "train": ("models:train", "Train heads, and write a model folder."),
     "export": ("models:export", "Write a model as one file that Pipecat's own analyzer runs."),
     "compare": ("inspect:compare", "Compare saved runs, and say which differences are noise."),

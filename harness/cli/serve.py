@@ -1,20 +1,45 @@
-"""`replay serve`."""
+"""The commands that deploy a detector: `pack` and `serve`."""
 
 import asyncio
 import os
+import shlex
 import signal
 import socket
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from analyzers.server.wire import DEFAULT_HOST, DEFAULT_PORT
 from harness.base.checks import check_range
-from harness.cli.output import say
+from harness.cli.flags import FLATTENED, Json
+from harness.cli.output import say, show, show_json
 from harness.errors import BadInput
+from harness.options import PackOptions
+from harness.reports.tables import Line
 
 if TYPE_CHECKING:
     from analyzers.server.app import Score, TurnServer
+
+
+def pack(
+    analyzer: str, /, *, options: Annotated[PackOptions, FLATTENED] = PackOptions(), json: Json = False
+) -> None:
+    """Write a rule, its model and the detector as one wheel that needs only Pipecat.
+
+    Args:
+        analyzer: A rule file from `replay fit`, or a named rule such as far15+far15_gen30.
+    """
+    from harness.packing import run_pack
+
+    packed = run_pack(analyzer, options)
+    if json:
+        show_json(packed)
+    else:
+        install = f"pip install {shlex.quote(packed['wheel'])}"
+        use = f"from {packed['package']} import VAD_PARAMS, stop_strategy"
+        what = f"Packed {packed['analyzer']} of model {packed['model']}. For the bot:"
+        show([what, Line(install, "code"), Line(use, "code")])
+    say(f"Saved in {packed['wheel']}")
 
 
 def serve(*, model: str = "stock", port: int = DEFAULT_PORT, host: str = DEFAULT_HOST) -> int:

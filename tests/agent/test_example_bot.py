@@ -1,6 +1,7 @@
 import asyncio
 import runpy
 import time
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,6 +9,8 @@ from pipecat.frames.frames import EndWorkerFrame
 from pipecat.processors.filters.identity_filter import IdentityFilter
 from pipecat.processors.frame_processor import FrameDirection
 
+from harness.options import PackOptions
+from harness.packing import run_pack
 from harness.pipeline.clip import load_clip
 from harness.pipeline.fast_clock import run_fast
 from harness.pipeline.patches import failing_on_errors
@@ -36,7 +39,10 @@ async def hold_call(silence):
     return messages, log.events
 
 
-def test_the_example_bot_answers_a_turn_with_the_reply_that_it_started_early():
+def test_the_example_bot_answers_a_turn_with_the_reply_that_it_started_early(tmp_path, monkeypatch):
+    packed = run_pack("far15+far15_gen30", PackOptions(model="frozen", out=tmp_path))
+    zipfile.ZipFile(packed["wheel"]).extractall(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     for silence in [each for each in load_bundled_set("bundled").silences if each.is_turn_end][:12]:
         messages, events = run_fast(hold_call(silence))
         last_call = [event for event in events if event["event"] == "llm_call"][-1]

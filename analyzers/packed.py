@@ -1,0 +1,37 @@
+"""An end-of-turn detector for Pipecat, made by `replay pack`. Give each call its own `stop_strategy()`.
+
+Attributes:
+    VAD_PARAMS: The VAD settings that its rule was fitted or measured with.
+    ABOUT: Its fingerprint, and its figures on held-out calls.
+"""
+
+# This file becomes the package's `__init__.py`, and runs only there.
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pipecat.audio.vad.vad_analyzer import VADParams
+
+from analyzers.analyzer import StreamingEOTAnalyzer
+from analyzers.eager import TurnAnalyzerEagerUserTurnStopStrategy
+from analyzers.files import text_of
+from analyzers.params import StreamingEOTParams
+
+_HERE = Path(__file__).parent
+_PARAMS = StreamingEOTParams(model=str(_HERE / "model"), **json.loads(text_of(_HERE / "params.json")))
+assert _PARAMS.rule and _PARAMS.rule.vad
+
+VAD_PARAMS = VADParams(**_PARAMS.rule.vad.model_dump())
+ABOUT = json.loads(text_of(_HERE / "about.json"))
+
+
+def stop_strategy(**settings: Any) -> TurnAnalyzerEagerUserTurnStopStrategy:
+    """A stop strategy for one call. `settings` are its other arguments, such as `wait_for_transcript`."""
+    return TurnAnalyzerEagerUserTurnStopStrategy(
+        turn_analyzer=StreamingEOTAnalyzer(params=_PARAMS), **settings
+    )
+
+
+# Loads the model now, so that the first call doesn't stall the bot's event loop.
+stop_strategy()
