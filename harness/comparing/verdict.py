@@ -15,8 +15,6 @@ Conclusion = Literal[
 ]
 
 SPLITS, WAIT = "split_rate", "response_s.mean"
-# The waits leave these turn ends out, so no gain makes up for more of them.
-_FAILURES = {"unanswered_rate", "cut_short_rate"}
 _SITUATION = {
     "frame_ms": "{:g} ms frames",
     "stt_latency": "STT {:g} s",
@@ -127,7 +125,8 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
 
 def _strongest(challengers: list[Compared]) -> Compared | None:
     """The quickest that clearly splits less; failing that, the safest that is clearly quicker."""
-    sound = [run for run in challengers if _FAILURES.isdisjoint(_clearly(run, "worse"))]
+    # Waits leave out the turn ends with no reply, so no gain makes up for more of those.
+    sound = [run for run in challengers if "unanswered_rate" not in _clearly(run, "worse")]
     for gain, cost in ((SPLITS, WAIT), (WAIT, SPLITS)):
         if gaining := [run for run in sound if gain in _clearly(run, "better")]:
             return min(gaining, key=lambda run: (round(headline(run, cost) or 0, 2), headline(run, gain)))

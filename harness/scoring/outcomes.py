@@ -18,6 +18,8 @@ EARLIEST_S = -0.05
 # The VAD needs about 0.2 s of speech, so a turn that opens this soon after a pause began before it.
 _OPENING_LAG_S = 0.1
 _EFFECTIVE_LAG_S = 0.2
+# A VAD misses a word or two. Where a turn's length is unknown, a longer silence before them ended another.
+_MOST_MISSED_S = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +129,8 @@ def score_silence(block: Block, llm_latency: float, miss_s: float) -> Outcome:
     eager_s = _first(events, "eager", EARLIEST_S)
     ended_by = _ended_by(pause_s, commit, before)
     closed_s = _named(before, "commit")[-1]["at"] if ended_by == "closed_early" else -math.inf
-    cut_short = closed_s > turn_began_s(labels)
+    edges = [each["event"] for each in _named(before, "vad_start", "vad_stop") if each["at"] <= closed_s]
+    cut_short = closed_s > turn_began_s(labels) or edges[-1:] == ["vad_start"]
     judged = not is_end and (cut_short or ended_by not in ("never_opened", "closed_early"))
 
     # The stop that cut this turn off or finished it, and what was started before the user was heard again.
@@ -179,8 +182,8 @@ def score_silence(block: Block, llm_latency: float, miss_s: float) -> Outcome:
 
 
 def turn_began_s(labels: Labels) -> float:
-    """A stop before this ended an earlier turn."""
-    return -math.inf if labels["turn_s"] is None else -labels["turn_s"]
+    """A stop in a silence before this ended an earlier turn."""
+    return -(_MOST_MISSED_S if labels["turn_s"] is None else labels["turn_s"])
 
 
 def _heard_again_s(events: list[Event], pause_s: float) -> float:

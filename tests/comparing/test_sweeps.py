@@ -1,7 +1,12 @@
+import html
+import json
+from pathlib import Path
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.comparing.comparison import is_best_trade_off
+from harness.reports.verdict import advise
 from tests.comparing.saved import save_run, silences
 
 
@@ -37,3 +42,27 @@ def test_the_best_trade_offs_are_those_that_nothing_beats(points):
             best, quickest = best | {(splits, wait)}, wait
     expected = [None if point[0] is None else point in best for point in points]
     assert [is_best_trade_off(run, runs) for run in runs] == expected
+
+
+def test_a_replay_compare_and_the_page_give_one_answer_for_a_sweep(replay):
+    sweep = (
+        "--baseline",
+        "timer:2",
+        "--analyzer",
+        "timer:0.5",
+        "--condition",
+        "clean",
+        "--condition",
+        "phone",
+    )
+    sweep += ("--scenarios", "bundled", "--limit", 6, "--paced", 0, "--jobs", 1, "--cpu-scale", 0)
+    replayed, compared = (json.loads(replay(*each, "--json").out) for each in (sweep, ("compare", "results")))
+    assert replayed == compared
+    assert [(each["baseline"], each["choice"]) for each in compared["verdicts"]] == [
+        (f"timer:2 {condition}", f"timer:0.5 {condition}") for condition in ("clean", "phone")
+    ]
+    assert replay("report", "results", "--no-audio").code == 0
+    page = html.unescape(Path("report.html").read_text())
+    for text in (replay(*sweep).out, replay("compare", "results").out, page):
+        for advice in advise(compared["runs"]):
+            assert advice.words in " ".join(text.split())

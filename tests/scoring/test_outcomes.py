@@ -106,6 +106,11 @@ def test_a_pause_with_no_turn_open_is_left_out_and_never_counted_as_held(timelin
     assert measure([unheard])["split_rate"] is None
 
 
+def test_with_no_turn_length_a_stop_long_ago_cut_this_turn_only_if_speech_went_on():
+    assert scored("speech@-8 commit@-6 vad_stop@.2", 0.5).split
+    assert scored("speech@-8 vad_stop@-6 commit@-6", 0.5).no_turn_open
+
+
 def test_a_pause_that_the_vad_never_heard_is_told_apart_though_later_speech_ends_a_turn():
     assert scored("turn_start@.7 yes@2 commit@2", gap_s=0.5).ended_by == "never_opened"
 
