@@ -23,6 +23,7 @@ _PARAMS = StreamingEOTParams(model=str(_HERE / "model"), **json.loads(text_of(_H
 assert _PARAMS.rule and _PARAMS.rule.vad
 
 VAD_PARAMS = VADParams(**_PARAMS.rule.vad.model_dump())
+PACKED_BY = "turn-replay"
 ABOUT = json.loads(text_of(_HERE / "about.json"))
 
 

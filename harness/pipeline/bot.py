@@ -24,7 +24,7 @@ from harness.pipeline.patches import Around, intercepted
 from harness.pipeline.recorder import EventLog, RecordedPipeline, Recorder
 from harness.pipeline.source import TapedVad, VadTape
 from harness.plan.grid import AgentSettings, Configuration
-from harness.plan.plugins import Plugin, analyzer_of
+from harness.plan.plugins import Plugin, analyzer_of, packed_rule
 
 Subject = BaseTurnAnalyzer | BaseUserTurnStopStrategy
 
@@ -118,6 +118,8 @@ def _strategies_for(built: Any, has_stt: bool) -> UserTurnStrategies:
         needs_ours = hasattr(built, "pop_eager") or hasattr(built, "update_vad_stop_secs")
         kind = TurnAnalyzerEagerUserTurnStopStrategy if needs_ours else TurnAnalyzerUserTurnStopStrategy
         built = kind(turn_analyzer=built, wait_for_transcript=has_stt)
+    elif packed_rule(built) and not has_stt:
+        built.wait_for_transcript = False
     if isinstance(built, BaseUserTurnStopStrategy):
         return UserTurnStrategies(start=None if has_stt else [VADUserTurnStartStrategy()], stop=[built])
     return getattr(built, "user_turn_strategies", built) or UserTurnStrategies()

@@ -82,6 +82,10 @@ def inspected(plugin: Plugin) -> Plugin:
     plugin = replace(plugin, code_hash=_code_hash(plugin))
     if isinstance(built, analyzer):
         return _waiting(plugin, _backstop_of(built))
+    if rule := packed_rule(built):
+        words, vad = rule.uses_words, VadSettings(**rule.vad.model_dump())
+        plugin = replace(plugin, needs_words=words, reads_words=words, vad=vad)
+        return _waiting(plugin, rule.backstop_s + rule.hold_s)
     if isinstance(built, strategy):
         waits = getattr(built, "wait_for_transcript", None)
         is_stock = type(built).__module__.startswith(("pipecat.", "analyzers."))
@@ -117,6 +121,12 @@ def inspected_filter(plugin: Plugin) -> Plugin:
         if not isinstance(built := plugin.build(), BaseAudioFilter):
             raise BadInput(f"it gave a {type(built).__name__}, not a BaseAudioFilter")
     return replace(plugin, code_hash=_code_hash(plugin))
+
+
+def packed_rule(built: object) -> Any:
+    """The rule in a strategy from `replay pack`, which is replayed as that rule would be; else None."""
+    package = sys.modules.get(type(built).__module__.rpartition(".")[0])
+    return analyzer_of(built).params.rule if hasattr(package, "PACKED_BY") else None
 
 
 def analyzer_of(stop: object) -> Any:
