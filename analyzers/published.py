@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -61,22 +61,21 @@ class Release:
     """
 
     hashes: dict[str, str]
-    named: str | None = None
+    named: str | None = field(default_factory=lambda: os.environ.get("REPLAY_REVISION") or None)
 
     @classmethod
-    def pinned(cls, named: str | None = None) -> "Release":
-        return cls(PINS, _or_setting(named))
+    def pinned(cls) -> "Release":
+        return cls(PINS)
 
     @classmethod
-    def in_use(cls, named: str | None = None) -> "Release":
+    def in_use(cls) -> "Release":
         """The pinned release, unless another was accepted."""
-        accepted = _read_sums(_record("unpinned.sha256")) if is_unpinned() else {}
-        return cls(PINS | accepted, _or_setting(named))
+        return cls(PINS | (_read_sums(_record("unpinned.sha256")) if is_unpinned() else {}))
 
     @classmethod
-    def unpinned(cls, named: str | None = None) -> "Release":
-        """Whatever `SHA256SUMS` lists at a revision, or on the main branch."""
-        commit = _commit_of(_or_setting(named) or "main")
+    def unpinned(cls) -> "Release":
+        """Whatever `SHA256SUMS` lists at the named revision, or on the main branch."""
+        commit = _commit_of(cls.pinned().named or "main")
         listed = _listed_at(commit)
         if unlisted := [name for name in PINS if name not in listed]:
             raise NotFetched(f"SHA256SUMS on {hub_host()} doesn't list {unlisted[0]}; add it there")
@@ -128,7 +127,7 @@ class Release:
         where = f"revision {self.named}" if self.named else "any commit"
         raise NotFetched(
             f"{hub_host()} doesn't have the expected encoder and heads (by SHA-256) in {where} of {REPO}; "
-            "use another host or revision, or take others with their own rules by `replay fetch --unpinned`"
+            "change HF_ENDPOINT or REPLAY_REVISION, or take its own with `replay fetch --unpinned`"
         )
 
     def _candidates(self) -> Iterator[str]:
@@ -234,10 +233,6 @@ def _percent(fraction: str) -> int:
 def _thresholds(cell: str) -> Thresholds:
     thresholds = tuple(map(float, cell.strip("()").split(",")))
     return Rule(commit=thresholds).commit
-
-
-def _or_setting(revision: str | None) -> str | None:
-    return revision or os.environ.get("REPLAY_REVISION") or None
 
 
 def _commit_of(revision: str) -> str:

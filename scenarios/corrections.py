@@ -71,6 +71,7 @@ class Correction(Struct, omit_defaults=True):
         gap_s: When the user goes on, if it was made a pause.
         recording_s: The recording's length, which tells it from another of the same name.
         cells: The manifest's row by column, the user's own columns included, for undoing a drop.
+        is_waiting: Whether the last import lacked its call.
     """
 
     before: Candidate
@@ -78,6 +79,7 @@ class Correction(Struct, omit_defaults=True):
     gap_s: float | None = None
     recording_s: float | None = None
     cells: list[tuple[str, str]] = []
+    is_waiting: bool = False
 
     def applied_to(self, silence: Silence) -> Silence | None:
         if self.verdict == "drop":
@@ -163,11 +165,13 @@ def merge_import(
     made, latest = load(Corrections, manifest).made, {}
     successors = _successors(made, [silence for silence, _ in found.values()], manifest)
     for correction in made:
-        if successor := successors.get((correction.before.row.id, correction.recording_s)):
+        successor = successors.get((correction.before.row.id, correction.recording_s))
+        correction.is_waiting = successor is None
+        if successor:
             silence, reason = found.setdefault(successor.id, (successor, "not_found_again"))
             correction.before, correction.cells = Candidate(Row.of(silence, manifest), reason), []
             latest[silence.id] = correction
-    if latest:
+    if made:
         save(Corrections(made=made), manifest)
 
     notes = ImportNotes(

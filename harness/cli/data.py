@@ -16,7 +16,7 @@ def fetch(*, options: Annotated[FetchOptions, FLATTENED] = FetchOptions()) -> No
     """Download the published models and AMI silences, and make them the defaults.
 
     Only what is missing or damaged is fetched. REPLAY_CACHE moves the cache; HF_ENDPOINT and
-    REPLAY_AMI_MIRROR move the two hosts.
+    REPLAY_AMI_MIRROR move the two hosts; REPLAY_REVISION names a commit, tag or branch of the release.
     """
     from analyzers.files import cache_dir
     from analyzers.published import is_unpinned

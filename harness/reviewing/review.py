@@ -125,7 +125,8 @@ class Review:
         seen = self._files_as_they_are()
         self._editor = ManifestEditor(self.manifest)
         self._notes, saved = stored.load(ImportNotes, self.manifest), stored.load(Corrections, self.manifest)
-        self._made = saved.made
+        self._made = [each for each in saved.made if not each.is_waiting]
+        self._waiting = [each for each in saved.made if each.is_waiting]
         if saved.latest and saved.latest_on == self._editor.sha256:
             self._write_row(saved.latest)
             seen = self._files_as_they_are()
@@ -133,12 +134,9 @@ class Review:
         for candidate in self._notes.left_out:
             item = Item(candidate.row.silence(self.manifest), candidate.left_out)
             self.items.setdefault(item.silence.id, item)
-        groups = {item.silence.group for item in self.items.values()}
         for name, correction in {each.before.row.id: each for each in self._made}.items():
             row = self._editor.get(name)
-            if correction.verdict == (row.label if row else "drop") and (
-                row or correction.before.row.group in groups
-            ):
+            if correction.verdict == (row.label if row else "drop"):
                 self.items[name] = self._item_after(correction, correction.verdict)
         self._seen = seen
 
@@ -146,7 +144,10 @@ class Review:
         # Whatever fails from here on, the next request starts again from what is on disk.
         self._seen, self._made = [], made
         with writing_to(self.manifest):
-            stored.save(Corrections(made=made, latest=latest, latest_on=self._editor.sha256), self.manifest)
+            stored.save(
+                Corrections(made=self._waiting + made, latest=latest, latest_on=self._editor.sha256),
+                self.manifest,
+            )
             verdict = self._write_row(latest)
         item = self.items[latest.before.row.id] = self._item_after(latest, verdict)
         self._seen = self._files_as_they_are()

@@ -1,4 +1,4 @@
-"""Headless Chromium for pages on disk, kept off the network."""
+"""Headless Chromium kept off the network, though not off this machine."""
 
 import shutil
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
 
