@@ -13,7 +13,7 @@ from tests.scenarios.recordings import record
 
 @pytest.fixture(scope="session")
 def call():
-    """Synthetic speech of 2 s a time. The user, left, starts at 0.5, 3.5 and 10 s; the other side at 6.5 s."""
+    """Synthetic speech, 2 s a time. The user, left, starts at 0.5, 3.5 and 10 s; the other at 6.5 s."""
     source = load_bundled_set("bundled").silences[0]
     speech = read_audio(source.audio, to_samples(source.t - 2), to_samples(source.t))
     both = np.random.default_rng(0).normal(0, 1e-4, (to_samples(16), 2))

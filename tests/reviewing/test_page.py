@@ -65,7 +65,7 @@ def test_every_key_that_was_answered_survives_a_kill(manifest):
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
 def test_a_reviewer_hears_sees_and_corrects_by_key(manifest):
     expect = pytest.importorskip("playwright.sync_api").expect
-    words = [("<i>wait", 10.2, 0), ("hello", 7, 1), ("more", 11.4, 0)]
+    words = [("&amp;wait", 10.2, 0), ("hello", 7, 1), ("more", 11.4, 0)]
     timed = [{"word": word, "start": at, "end": at + 0.3, "channel": side} for word, at, side in words]
     manifest.with_name("call.words.json").write_text(json.dumps(timed))
     with reviewing(manifest) as (process, client), chromium() as browser:
@@ -75,7 +75,7 @@ def test_a_reviewer_hears_sees_and_corrects_by_key(manifest):
         name = page.locator("#name")
         expect(name).to_have_text(CUT_OFF)
         expect(page.locator(".wave")).to_have_count(2)
-        expect(page.locator(".words")).to_have_text(["<i>waitmore", "hello"])
+        expect(page.locator(".words")).to_have_text(["&amp;waitmore", "hello"])
         page.keyboard.press("Space")
         expect(page.locator(".play")).to_have_attribute("aria-pressed", "true")
 
