@@ -5,7 +5,6 @@
 """
 
 import json
-import os
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -20,7 +19,7 @@ from msgspec import Struct, structs
 
 from scenarios.audio import probe
 from scenarios.errors import ScenarioError
-from scenarios.files import drafted
+from scenarios.files import drafted, relative_to
 from scenarios.manifest import MAX_PAUSE_S
 from scenarios.silence import Label, Silence
 
@@ -143,11 +142,6 @@ def length_of(recording: Path) -> float | None:
     with suppress(ScenarioError):
         return round(probe(recording).duration_s, 3)
     return None
-
-
-def relative_to(manifest: Path, recording: Path) -> str:
-    located = recording.parent.resolve() / recording.name
-    return Path(os.path.relpath(located, manifest.parent.resolve())).as_posix()
 
 
 def merge_import(

@@ -1,5 +1,6 @@
-"""Writing a file or folder whole or not at all."""
+"""Writing a file or folder whole or not at all, and naming one file in another."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,3 +15,12 @@ def drafted(path: Path) -> Iterator[Path]:
         draft = Path(scratch, path.name)
         yield draft
         draft.replace(path)
+
+
+def relative_to(file: Path, named: Path) -> str:
+    """The path that `file` should hold for `named`, so that both can move together, or to another system."""
+    located = named.parent.resolve() / named.name
+    try:
+        return Path(os.path.relpath(located, file.parent.resolve())).as_posix()
+    except ValueError:  # on another of Windows' drives
+        return located.as_posix()

@@ -60,24 +60,12 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunFailed(
-            f"can't write to {path} ({error.strerror}); make room, and run the same command again"
-        ) from error
+        # Windows won't replace a file that another program has open.
+        fix = "close it or make it writable" if isinstance(error, PermissionError) else "make room"
+        raise RunFailed(f"can't write to {path} ({error.strerror}); {fix}, and try again") from error
 
 
 def _is_recognised(path: Path, recognise: Callable[[Path], object]) -> bool:
     with suppress(ValueError, OSError):
         return bool(recognise(path))
     return False
-
-
-# These three go as soon as their last callers use the functions above.
-check_new = check_output
-
-
-def check_writable(path: Path) -> None:
-    check_output(path, recognise=lambda _: True)
-
-
-def replace_keeping_earlier(path: Path, content: bytes) -> Path | None:
-    return write_output(path, content, keep_earlier=True)

@@ -18,6 +18,7 @@ from harness.reviewing.editor import ManifestEditor
 from scenarios import corrections as stored
 from scenarios.audio import SAMPLE_RATE, probe, read_audio, to_samples
 from scenarios.corrections import Candidate, Correction, Corrections, ImportNotes, Row, Track, Verdict
+from scenarios.files import relative_to
 from scenarios.manifest import MAX_PAUSE_S, read_manifest
 from scenarios.silence import Silence
 from scenarios.table import read_table
@@ -116,7 +117,7 @@ class Review:
 
     def other_party(self, silence: Silence) -> list[Track]:
         """Where import said that the other side is heard, or else the recording's other channels."""
-        if track := self._notes.other_party.get(stored.relative_to(self.manifest, silence.audio)):
+        if track := self._notes.other_party.get(relative_to(self.manifest, silence.audio)):
             return [(self.manifest.parent / track[0], track[1])]
         channels = range(self._probe(silence.audio).channels)
         return [(silence.audio, channel) for channel in channels if channel != (silence.channel or 0)]

@@ -2,7 +2,9 @@
 
 import asyncio
 import secrets
+import signal
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
@@ -101,6 +103,7 @@ def serve(review: Review, page: Page, model: "Model", port: int, on_ready: Calla
         finally:
             await runner.cleanup()
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         asyncio.run(run())
 
@@ -124,6 +127,8 @@ async def _guard(
 
 
 def _score(review: Review, model: "Model") -> None:
+    # The first silence is drawn before anything competes with it.
+    time.sleep(1)
     from harness.evaluating.cache import Workers
     from harness.evaluating.scores import score_set
 

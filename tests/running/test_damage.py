@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from analyzers.encoders import Encoder
-from harness.base.outputs import drafted, replace_keeping_earlier
+from harness.base.outputs import drafted, write_output
 from harness.errors import RunFailed
 from harness.store.read import load_run
 from harness.store.write import open_run
@@ -55,7 +55,7 @@ def test_a_full_disk_names_the_output_and_leaves_only_what_was_there(tmp_path):
     rule = tmp_path / "rule.json"
     rule.write_bytes(b"earlier")
     with no_file_over(0), pytest.raises(RunFailed, match=r"rule.*make room"):
-        replace_keeping_earlier(rule, b"later")
+        write_output(rule, b"later", keep_earlier=True)
     with (
         no_file_over(0),
         pytest.raises(RunFailed, match=r"model.*make room"),
