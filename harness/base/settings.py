@@ -19,6 +19,8 @@ class AnalyzerFacts(TypedDict):
     # As `analyzers.rules.Rule` writes and reads it.
     rule: NotRequired[dict[str, Any]]
     cadence: NotRequired[str]
+    # Only on a CPU where they do, which changes the scores of Pipecat's own model.
+    int8_overflows: NotRequired[bool]
 
 
 class _Named(TypedDict):
@@ -27,6 +29,15 @@ class _Named(TypedDict):
 
 class AnalyzerSettings(_Named, AnalyzerFacts):
     """Its name, and then its facts."""
+
+
+class AskedAs(TypedDict):
+    """What names a streaming analyzer on a command line, with no absolute path."""
+
+    analyzer: str
+    model: str | None
+    precision: str | None
+    backstop: float | None
 
 
 class Vad(TypedDict):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from harness.comparing.comparison import By
+from harness.options import By
 
 # Marks an options dataclass whose fields become flags.
 FLATTENED = Parameter(name="*")
@@ -13,6 +13,8 @@ FLATTENED = Parameter(name="*")
 Json = Annotated[bool, Parameter(help="Print JSON instead of a table.", show_default=False)]
 
 Slices = Annotated[tuple[By, ...], Parameter(help="Also measure slices of the silences. Repeatable.")]
+
+Tags = Annotated[Sequence[str], Parameter(help="Take only the silences that have this tag. Repeatable.")]
 
 Require = Annotated[
     Sequence[str],

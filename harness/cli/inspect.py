@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from harness.cli.flags import Json, Require, Slices
+from harness.cli.flags import Json, Require, Slices, Tags
 from harness.errors import BadInput
 
 # Markdown has no width. This one keeps about six runs side by side, and gives more a row each.
@@ -18,6 +18,7 @@ def compare(
     llm_latency: float | None = None,
     shared: bool = False,
     by: Slices = (),
+    tag: Tags = (),
     format: Literal["table", "markdown", "csv", "json"] = "table",
     json: Json = False,
     require: Require = (),
@@ -50,6 +51,7 @@ def compare(
         llm_latency=llm_latency,
         shared=shared,
         baseline=baseline if has_baseline else None,
+        tags=tag,
         gated=bool(require or fail_on_regression),
     )
     if fail_on_regression and not (has_baseline and len(loaded) > 1):
@@ -65,14 +67,14 @@ def compare(
         print(as_markdown(compare_report(compared, _MARKDOWN_WIDTH)))
     else:
         output.show(compare_report(compared, output.width()))
-    if loaded[0].only:
+    if shared and loaded[0].only:
         output.say(f"Compared on the {len(loaded[0].only)} silences that the runs share.")
     if len({run.llm_latency for run in loaded}) > 1:
         output.say("warning: these runs differ in LLM latency; give --llm-latency to score them all at one")
     return output.gate(check(limits, compared, has_baseline=has_baseline, regressions=fail_on_regression))
 
 
-def show(run: Path, id: str | None = None, /, *, worst: int = 10) -> None:
+def show(run: Path, id: str | None = None, /, *, worst: int = 10, tag: Tags = ()) -> None:
     """List a run's worst silences, or draw one as a timeline and say why it ended as it did.
 
     Args:
@@ -86,7 +88,7 @@ def show(run: Path, id: str | None = None, /, *, worst: int = 10) -> None:
     from harness.store.read import load_run
 
     Range(1, 10_000).check("--worst", worst)
-    loaded = load_run(run)
+    loaded = load_run(run).tagged(tag)
     output.show(worst_silences(loaded, worst) if id is None else silence_timeline(loaded, id, output.width()))
 
 
@@ -100,6 +102,7 @@ def report(
     out: Path = Path("report.html"),
     baseline: str | None = None,
     shared: bool = False,
+    tag: Tags = (),
     audio: Annotated[bool | None, Parameter(negative="--no-audio")] = None,
     scenarios: str | None = None,
 ) -> None:
@@ -122,7 +125,7 @@ def report(
     out = out.expanduser()
     check_output(out, "a report", recognise=is_report)
     has_baseline = (baseline or "").lower() != "none"
-    loaded = load_runs(runs, shared=shared, baseline=baseline if has_baseline else None)
+    loaded = load_runs(runs, shared=shared, baseline=baseline if has_baseline else None, tags=tag)
     silences = len(loaded[0].only or range(loaded[0].record.scenarios.silences))
     if len(loaded) > MAX_RUNS or len(loaded) * silences > MAX_TIMELINES:
         raise BadInput(

@@ -1,5 +1,6 @@
 """`replay` itself, and `replay profile`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from harness.cli.flags import FLATTENED, Json, Require, Slices
@@ -25,7 +26,7 @@ def replay(
         published: Repeat the authors' replay, and show their figures beside the measured ones.
     """
     from harness.cli import output
-    from harness.comparing.comparison import Compared, compare_runs
+    from harness.comparing.comparison import Compared, compare_runs, slices_of
     from harness.comparing.limits import check, parse_limits, replay_paths
     from harness.comparing.verdict import verdicts
     from harness.plan.grid import as_published
@@ -35,6 +36,7 @@ def replay(
     from harness.reports.runs import outcomes_report
     from harness.reports.verdict import cautions
     from harness.running.replay import run_replay
+    from harness.sources.fetch import fetch_set
     from harness.store.read import Run
 
     limits = parse_limits(require, replay_paths())
@@ -52,6 +54,10 @@ def replay(
         shown_early = True
 
     with output.progress_bars() as progress:
+        # So that a set with nothing to slice is refused before it is replayed.
+        silences = fetch_set(options.scenarios, options.limit, progress, options.tag).silences if by else ()
+        for kind in by:
+            slices_of([replace(each, tags=tuple(each.all_tags)) for each in silences], kind)
         saved = run_replay(options, progress, None if json else while_cost_is_measured)
     runs = compare_runs(saved, by, has_baseline=has_baseline)
     if json:

@@ -9,12 +9,12 @@ from typing import Literal, TypedDict
 from harness.base.settings import Situation
 from harness.comparing.differences import Difference, changed_silences, outcome_differences
 from harness.errors import BadInput
+from harness.options import By
 from harness.scoring.metrics import METRICS, Figures, figure_at, measure
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run, Side
 from harness.store.summary import Summary, headline, summarise
-
-By = Literal["pause-length", "turn-length", "tag", "condition"]
+from scenarios.silence import Silence
 
 MOST_SLICES = 200
 
@@ -67,7 +67,7 @@ def compare_runs(runs: Sequence[Run], by: Sequence[By] = (), *, has_baseline: bo
                     **measure([run.outcomes[at] for at in part]),
                     "differences": differences(baseline, run, part),
                 }
-                for name, part in _slices_of(run, kind, runs[0].outcomes).items()
+                for name, part in slices_of(runs[0].outcomes, kind, run.situation.condition).items()
             }
             for kind in by
         }
@@ -155,26 +155,26 @@ def _by_length(seconds: float | None, edges: Sequence[float]) -> list[tuple[int,
 
 
 # The rank and name of each slice that a silence is in, and what a manifest needs for there to be any.
-_CUTS: dict[By, tuple[Callable[[Run, Outcome], list[tuple[int, str]]], str]] = {
+_CUTS: dict[By, tuple[Callable[[str, Outcome | Silence], list[tuple[int, str]]], str]] = {
     "pause-length": (
         lambda _, each: [] if each.is_turn_end else _by_length(each.gap_s, (0.5, 1.5)),
         "pauses",
     ),
     "turn-length": (lambda _, each: _by_length(each.turn_s, (1, 5)), "a turn_s column"),
     "tag": (lambda _, each: [(0, tag) for tag in set(each.tags)], "a tags column"),
-    "condition": (lambda run, _: [(0, run.situation.condition)], "silences"),
+    "condition": (lambda condition, _: [(0, condition)], "silences"),
 }
 
 
-def _slices_of(run: Run, by: By, labels: Sequence[Outcome]) -> dict[str, list[int]]:
-    """Each slice's positions in the run's outcomes. `labels` decide, so that all runs are cut alike."""
+def slices_of(labels: Sequence[Outcome | Silence], by: By, condition: str = "") -> dict[str, list[int]]:
+    """Each slice's positions among these silences."""
     cut, needed = _CUTS[by]
     positions: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
     for position, silence in enumerate(labels):
-        for found in cut(run, silence):
+        for found in cut(condition, silence):
             positions[found].append(position)
     if not positions:
-        raise BadInput(f"--by {by} finds nothing to slice in {run.name}; replay a manifest with {needed}")
+        raise BadInput(f"--by {by} finds nothing to slice in these silences; replay a manifest with {needed}")
     if len(positions) > MOST_SLICES:
         raise BadInput(
             f"--by {by} makes {len(positions)} slices and the limit is {MOST_SLICES}; use broader tags"

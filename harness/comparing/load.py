@@ -30,6 +30,7 @@ def load_runs(
     shared: bool = False,
     baseline: str | Path | None = None,
     gated: bool = False,
+    tags: Sequence[str] = (),
 ) -> list[Run]:
     """The baseline is the first run, unless `baseline` gives another's name or folder.
 
@@ -53,7 +54,10 @@ def load_runs(
             f"{_with_set(runs[0])} and {_with_set(other)} ran on different silences or audio; "
             "name runs of one set, or add --shared to compare them on the silences they share"
         )
-    return _on_shared_silences(runs) if other else runs
+    runs = _on_shared_silences(runs) if other else runs
+    # The first run's tags decide, so that all are narrowed alike.
+    narrowed = runs[0].tagged(tags)
+    return [replace(run, only=narrowed.only, tags=narrowed.tags) for run in runs] if tags else runs
 
 
 def _runs_in(folder: Path, llm_latency: float | None, gated: bool) -> list[Run]:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
+from analyzers.encoders import pipecat_model_path
 from analyzers.files import sha256_of
 from analyzers.models import Model
+from analyzers.network import int8_overflows
 from analyzers.rules import Rule, RuleFile
 from analyzers.server.model_files import find_clip_model
-from harness.base.settings import AnalyzerFacts, FittedOn
+from harness.base.settings import AnalyzerFacts, AskedAs, FittedOn
 
 if TYPE_CHECKING:
     from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
@@ -37,6 +39,7 @@ class Analyzer(ABC):
     """Pipecat is imported only in `build`, so that planning does not wait for it."""
 
     name: str
+    asked_as: AskedAs | None = field(default=None, compare=False, kw_only=True)
 
     # False where I/O or threads of its own would be timed wrongly by the fast clock.
     suits_fast_clock: ClassVar[bool] = True
@@ -103,7 +106,10 @@ class SmartTurn(ClipAnalyzer):
         return vad_stop_secs + self.stop_secs
 
     def describe(self) -> AnalyzerFacts:
-        return {"kind": "smart-turn", "model_hash": sha256_of(self.path), "stop_secs": self.stop_secs}
+        facts = AnalyzerFacts(kind="smart-turn", model_hash=sha256_of(self.path), stop_secs=self.stop_secs)
+        if self.path == pipecat_model_path() and int8_overflows():
+            facts["int8_overflows"] = True
+        return facts
 
     def build(self) -> "BaseTurnAnalyzer":
         from pipecat.audio.turn.smart_turn.base_smart_turn import SmartTurnParams

@@ -10,6 +10,7 @@ from analyzers.compat import STOP_TIMEOUT_S
 from analyzers.models import Model, load_rule_file
 from analyzers.rules import MAX_BACKSTOP_S, Rule, RuleFile, read_stored
 from harness.base.checks import Range
+from harness.base.settings import AskedAs
 from harness.errors import BadInput
 from harness.options import AnalyzerOptions, PipelineOptions
 from harness.plan.analyzers import (
@@ -79,7 +80,7 @@ def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
     if word.endswith(".json"):
         asked = find_model(options) if options.model or options.precision else None
         path = Path(name).expanduser()
-        found = _streaming(path.stem, *load_rule_file(path, asked), options)
+        found = _streaming(path.stem, *load_rule_file(path, asked), options, path)
         return replace(found, rule_file=read_stored(RuleFile, path, "rule file"))
 
     word, *variations = word.split(":")
@@ -124,9 +125,26 @@ def _asking(name: str, options: AnalyzerOptions) -> Analyzer:
     return Remote("grace:" * grace + storable(root), stop_secs, root, grace)
 
 
-def _streaming(name: str, rule: Rule, model: Model, options: AnalyzerOptions) -> Streaming:
+def _streaming(
+    name: str, rule: Rule, model: Model, options: AnalyzerOptions, file: Path | None = None
+) -> Streaming:
     rule = rule.model_copy(update={"backstop_s": options.backstop or rule.backstop_s})
-    return Streaming(name, model, rule, options.cadence)
+    # A rule file names its own model. A rule's name means nothing without one.
+    named_model = options.model or (None if file else model.name)
+    asked_as = AskedAs(
+        analyzer=_relative(file) if file else name,
+        model=_relative(Path(named_model)) if named_model else None,
+        precision=options.precision,
+        backstop=options.backstop,
+    )
+    return Streaming(name, model, rule, options.cadence, asked_as=asked_as)
+
+
+def _relative(path: Path) -> str:
+    """From the working folder; or only its name, since a run's files keep no user's folders."""
+    if not path.is_absolute():
+        return str(path)
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else path.name
 
 
 def _with_eager(names: list[str | Factory], eager: str) -> list[str | Factory]:

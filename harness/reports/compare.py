@@ -4,10 +4,11 @@ import csv
 import io
 from collections.abc import Iterator, Mapping, Sequence
 
-from harness.comparing.comparison import By, Compared
+from harness.comparing.comparison import Compared
 from harness.comparing.differences import JITTER_S, Difference
 from harness.comparing.limits import leaves_of
 from harness.comparing.verdict import SPLITS, WAIT
+from harness.options import By
 from harness.reports.runs import cost_report, outcomes_report, with_unit
 from harness.reports.tables import DASH, Document, Line, Table, counted, visible
 from harness.reports.verdict import figure, verdict_report

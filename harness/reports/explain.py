@@ -163,7 +163,7 @@ def _cause(timeline: Timeline, stop_s: float | None) -> str:
     if outcome.cut_short:
         when = "" if stop_s is None else f" at {stop_s:.2f} s,"
         return f"The turn was ended{when} while the caller was still speaking, and no other opened."
-    if outcome.no_turn_open:
+    if outcome.no_turn_open and stop_s is None:
         return "The pipeline opened no turn on this speech, so there was none to end."
     scores = own_scores(outcome, timeline.events)
     if stop_s is not None and outcome.ended_by == "model":

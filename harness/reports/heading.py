@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from harness.base.settings import AnalyzerSettings, Settings
 from harness.options import AnalyzerOptions
 from harness.plan.grid import VadSettings
-from harness.reports.tables import label_counts, listed, set_name
+from harness.reports.tables import counted, label_counts, listed, set_name
 from harness.running.replay import LATE_MS
 from harness.scoring.metrics import figure_at
 from harness.store.summary import Summary
@@ -16,9 +16,14 @@ _BUDGETS = (
     "Names are budgets on the model's own data: far15 may take 15% of pauses for a turn end, and gen30 may "
     "call the LLM in 30%."
 )
+_WORDS = {
+    "file": "timed words",
+    "text": "the manifest's text",
+    "placeholders": "placeholders (not what was said)",
+}
 _OVERFLOW = (
-    "This CPU overflows the int8 products in Pipecat's own model, as x86 without VNNI does. So the figures "
-    "of {} are those of a bot on such a CPU, and will differ on another; stock-fp32 is the same on all."
+    "{} ran on a CPU that overflows its model's int8 products, as x86 without VNNI does. A bot on such a "
+    "CPU does the same, and one on any other gets different figures; stock-fp32 does not overflow."
 )
 
 
@@ -34,7 +39,7 @@ def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
             return next(iter(users))
         return "; ".join(f"{value} for {', '.join(names)}" for value, names in users.items())
 
-    yield "Set: " + each(lambda run: f"{set_name(run['scenarios'], run['synthetic'])}, {label_counts(run)}")
+    yield f"Set: {each(_set)}"
     conditions = each(lambda run: run["settings"]["condition"])
     yield f"Condition: {conditions}. Level: {each(_level)}. Played: {each(_playback)}"
     yield f"Model: {by_analyzer(lambda run: run['model']) or 'none'}"
@@ -50,20 +55,22 @@ def describe_analyzer(analyzer: AnalyzerSettings) -> str:
     match analyzer:
         case {"kind": "smart-turn", "stop_secs": stop_secs}:
             return f"Pipecat's Smart Turn. Asks its model once; on a no, waits {stop_secs:g} s more."
+        case {"kind": "speech-timeout", "seconds": seconds}:
+            return f"Pipecat's speech timeout. Waits for words, and {seconds:g} s after the VAD stops."
         case {"kind": "timer", "seconds": seconds} | {"rule": {"points": [], "backstop_s": seconds}}:
             return f"No model. Ends the turn after {seconds:g} s of silence."
         case {"kind": "streaming", "rule": dict(rule)}:
             points = listed(f"{point:g}" for point in rule["points"])
             eager = " A lower score starts the reply early."
             return (
-                f"Asks its model at {points} s of silence. Ends the turn on a high score, or else at "
+                f"Ends the turn on a high score from its model at {points} s of silence, or else at "
                 f"{rule['backstop_s']:g} s.{eager if rule.get('eager') else ''}"
             )
     kind = {
         "plug-in": "Your own code.",
         "http": "Asks a server once in each silence.",
         "grace": "Asks its model once, and waits the longer the lower the score.",
-    }.get(analyzer["kind"], f"A {analyzer['kind']} strategy.")
+    }.get(analyzer["kind"], f"Of the kind {analyzer['kind']}.")
     return kind + (f" Waits at most {analyzer['stop_secs']:g} s." if "stop_secs" in analyzer else "")
 
 
@@ -115,6 +122,11 @@ def _analyzers_by(runs: Sequence[Summary], value_of: Callable[[Summary], str | N
     return names
 
 
+def _set(run: Summary) -> str:
+    tagged = f", tagged {' or '.join(run['tags'])}" if run["tags"] else ""
+    return f"{set_name(run['scenarios'], run['synthetic'])}{tagged}, {label_counts(run)}"
+
+
 def _level(run: Summary) -> str:
     return "as recorded" if parse_condition(run["settings"]["condition"]).as_recorded else "evened out"
 
@@ -133,7 +145,10 @@ def _stt(run: Summary) -> str:
 
 
 def _words(run: Summary) -> str:
-    return ""
+    counts = {source: count for source, count in (run["words"] or {}).items() if count}
+    if len(counts) == 1:
+        return _WORDS[next(iter(counts))]
+    return ", ".join(f"{_WORDS[source]} in {counted(count, 'silence')}" for source, count in counts.items())
 
 
 def _changed(settings: Settings) -> Iterator[str]:
@@ -143,6 +158,10 @@ def _changed(settings: Settings) -> Iterator[str]:
         yield f"frames of {settings['frame_ms']:g} ms"
     if settings.get("voice_latency"):
         yield f"voice latency {_latency(settings, 'voice_latency')}"
+    if (fault := settings.get("stt_fault", "none")) != "none":
+        yield f"STT fault {fault}"
+    if "audio_filter" in settings:
+        yield f"audio filter {settings['audio_filter']['name']}"
     if share := settings.get("transcript_change"):
         yield f"{share * 100:g}% of transcripts change"
 

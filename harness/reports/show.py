@@ -18,6 +18,7 @@ from harness.reports.explain import (
 )
 from harness.reports.heading import describe_runs
 from harness.reports.tables import (
+    Cell,
     Document,
     Line,
     Table,
@@ -54,13 +55,14 @@ def worst_silences(run: Run, count: int) -> Document:
 def _listing(title: str, outcomes: Sequence[Outcome], count: int) -> Document:
     if not outcomes:
         return ["", Line(f"{title}: none", "title")]
-    rows = [
-        [each.id, result_of(each), *map(shown, _times(each).values()), _last_words(each.text)]
+    rows: list[list[str | Cell]] = [
+        [Cell(each.id, range=_last_words(each.text)), result_of(each), *map(shown, _times(each).values())]
         for each in outcomes[:count]
     ]
-    headings = ["ID", "Result", *_times(outcomes[0]), "Last words"]
-    title = f"{title}: {len(rows)} of {len(outcomes)}"
-    return [Table(title, headings, rows, word_columns=(0, 1, len(headings) - 1))]
+    headings = ["Silence, and its last words", "Result", *_times(outcomes[0])]
+    return [
+        Table(f"{title}: {len(rows)} of {len(outcomes)}", headings, rows, word_columns=(0, 1), narrow=True)
+    ]
 
 
 def _times(outcome: Outcome) -> dict[str, float | None]:
@@ -94,6 +96,7 @@ _PHRASES = {
     "reply_heard": "the reply is heard",
     "transcript": "a final transcript arrives",
     "llm_call": "the LLM is called",
+    "reply_end": "the reply is over",
     "reply_interrupted": "the reply is interrupted",
     "server_failure": "the server fails to answer",
 }
@@ -101,7 +104,7 @@ _PHRASES = {
 
 def silence_timeline(run: Run, silence_id: str, width: int) -> Document:
     outcome = _find(run, silence_id)
-    timeline = Timeline.of(outcome, run.blocks()[outcome.index], run.llm_latency)
+    timeline = Timeline.of(outcome, run.blocks()[run.outcomes.index(outcome)], run.llm_latency)
     return [
         *_heading(run),
         "",
@@ -178,7 +181,8 @@ def _event_list(timeline: Timeline) -> Table:
 
 def _in_words(event: Event) -> str | None:
     if event["event"] != "score":
-        return _PHRASES.get(event["event"])
+        phrase, text = _PHRASES.get(event["event"]), str(event.get("text", ""))
+        return f'{phrase}: "{_last_words(text)}"' if text else phrase
     eager_at = event.get("eager_threshold")
     eager = f"; eager from {eager_at:g}" if eager_at is not None and eager_at <= 1 else ""
     return f"score {describe_score(event)}{eager}{' (stale)' if event.get('stale') else ''}"

@@ -123,7 +123,7 @@ def for_terminal(block: str | Line | Table) -> RenderableType:
 def _terminal_cell(cell: str | Cell, narrow: bool, is_heading: bool) -> Text:
     text = Text(visible(cell), "bold" if is_heading else "")
     if isinstance(cell, Cell) and cell.range:
-        text.append(("\n" if narrow else " ") + cell.range, "dim")
+        text.append(("\n" if narrow else " ") + visible(cell.range), "dim")
     return text
 
 

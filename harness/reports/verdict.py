@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from harness.comparing.comparison import Compared
 from harness.comparing.verdict import SPLITS, WAIT, Verdict, verdicts
+from harness.packing import pack_line
 from harness.reports.heading import name_among
 from harness.reports.runs import with_unit
 from harness.reports.tables import Document, Line, counted, label_counts, listed
@@ -19,14 +20,14 @@ class Advice(NamedTuple):
         rivals: The runs that it chooses among.
         words: The choice and all its clear costs, or why there is none.
         choice: The run to take instead of the baseline.
-        pack: The command that packs what is advised, if it can be packed.
+        pack: What is advised or may yet prove better, if it can be packed, and the command for that.
     """
 
     condition: str
     rivals: list[str]
     words: str
     choice: str | None
-    pack: str | None
+    pack: tuple[str, str] | None
 
 
 def advise(runs: Sequence[Compared]) -> list[Advice]:
@@ -41,7 +42,7 @@ def advise(runs: Sequence[Compared]) -> list[Advice]:
             f"In {verdict['condition']}: " * several
             + _in_words(verdict, {name: named[name] for name in verdict["runs"]}),
             verdict["choice"],
-            None,
+            _pack(verdict, named),
         )
         for verdict in found
     ]
@@ -75,8 +76,8 @@ def verdict_report(runs: Sequence[Compared]) -> Document:
     advised = advise(runs)
     for advice in advised:
         document += ["", Line(advice.words, "title")]
-    if packs := dict.fromkeys(advice.pack for advice in advised if advice.pack):
-        document += ["To ship it:", *(Line(pack, "code") for pack in packs)]
+    for name, command in dict.fromkeys(advice.pack for advice in advised if advice.pack):
+        document += [f"To pack {name} for a bot:", Line(command, "code")]
     return document
 
 
@@ -84,6 +85,16 @@ def figure(run: Summary, key: str) -> str:
     """The one to lead with, which for a rule fitted on these calls may be `fit`'s own."""
     value = headline(run, key)
     return with_unit(METRICS[key], value) + ("" if value == METRICS[key].of(run) else " (held out)")
+
+
+def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | None:
+    promising = [name for name in verdict["runs"] if named[name]["best_trade_off"]]
+    names = [verdict["choice"] or verdict["baseline"], *promising * (verdict["outcome"] == "unclear")]
+    for run in map(named.__getitem__, names):
+        if run["asked_as"] and not run["broken"]:
+            analyzer, vad = run["settings"]["analyzer"], run["settings"]["vad"]
+            return analyzer["name"], pack_line(**run["asked_as"], vad=vad, cadence=analyzer["cadence"])
+    return None
 
 
 def _in_words(verdict: Verdict, named: dict[str, Compared]) -> str:
@@ -141,7 +152,7 @@ def _reasons(run: Compared, baseline: Compared, costs: Sequence[str]) -> str:
     others = [
         f"{_lower_first(METRICS[key].label)} {figure(run, key)} ({against(key)})"
         for key in costs
-        if key not in (SPLITS, WAIT)
+        if key not in (SPLITS, WAIT) and not (WAIT in costs and key.startswith("response_s"))
     ]
     if others:
         words += f" {'Its other' if when else 'Its'} clear costs: {'; '.join(others)}."

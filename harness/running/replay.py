@@ -88,6 +88,7 @@ def run_replay(
             each.describe() | {"paced": len(paced)},
             scenarios,
             baseline=baseline,
+            asked_as=each.analyzer.asked_as,
             fitted_here=find_fitted_here(each.analyzer.fitted_on, found, each.llm.mean),
         )
         for each in configurations

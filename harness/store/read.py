@@ -1,7 +1,7 @@
 """Reads a saved run."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -25,9 +25,9 @@ class Unfinished(BadInput):
 class Run:
     """A run folder, scored at an LLM latency that need not be the one it ran with.
 
-    `only` narrows it to the silences with those ids, in that order. `side` is its folder's place where two
-    folders are compared, and `partner` the name of the run that it is paired with. `reused` is set by a
-    replay that found it finished.
+    `only` narrows it to the silences with those ids, in that order, and `tags` are those that chose them.
+    `side` is its folder's place where two folders are compared, and `partner` the name of the run that it is
+    paired with. `reused` is set by a replay that found it finished.
     """
 
     folder: Path
@@ -37,6 +37,7 @@ class Run:
     side: Side | None = None
     partner: str | None = None
     reused: bool = False
+    tags: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -45,6 +46,19 @@ class Run:
     @property
     def situation(self) -> Situation:
         return Situation.of(self.record.settings, self.llm_latency)
+
+    def tagged(self, tags: Sequence[str]) -> "Run":
+        """Narrowed to the silences that have any of these tags, whatever their case."""
+        if not (wanted := {tag.lower() for tag in tags}):
+            return self
+        own = {each.id: {tag.lower() for tag in each.tags} for each in self.outcomes}
+        known = sorted(set().union(*own.values()))
+        if missing := sorted(wanted.difference(known)):
+            advice = (
+                f"choose from {', '.join(known[:30])}" if known else "replay a manifest with tags or text"
+            )
+            raise BadInput(f"no silence of {self.name} has the tag {missing[0]!r}; {advice}")
+        return replace(self, only=tuple(id for id in own if own[id] & wanted), tags=tuple(sorted(wanted)))
 
     def blocks(self) -> list[Block]:
         """In the order of `outcomes`."""

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from analyzers.rules import Rule
 from harness.base.events import Block, Event, Labels
-from harness.base.settings import Settings
+from harness.base.settings import AskedAs, Settings
 
 RUN_FILE = "run.json"
 EVENTS_FILE = "events.jsonl"
@@ -89,6 +89,7 @@ class RunRecord(BaseModel):
     asked: str = ""
     baseline: str | None = None
     fitted_here: FittedHere | None = None
+    asked_as: AskedAs | None = None
 
     @model_validator(mode="after")
     def _lacks_nothing(self) -> Self:

@@ -6,7 +6,7 @@ from itertools import groupby
 from statistics import median
 from typing import Any, Literal, TypedDict
 
-from harness.base.settings import Settings
+from harness.base.settings import AskedAs, Settings
 from harness.scoring.metrics import METRICS, Figures, figure_at, measure
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run
@@ -69,6 +69,8 @@ class Summary(Figures):
     broken: Broken | None
     fitted_here: FittedHere | None
     replay_baseline: str | None
+    asked_as: AskedAs | None
+    tags: list[str]
     settings: Settings
 
 
@@ -99,6 +101,8 @@ def summarise(run: Run) -> Summary:
         "broken": why_broken(run.outcomes),
         "fitted_here": record.fitted_here,
         "replay_baseline": record.baseline,
+        "asked_as": record.asked_as,
+        "tags": list(run.tags or record.scenarios.tags),
         "settings": settings,
     }
 

@@ -20,7 +20,7 @@ from analyzers.rules import read_stored
 from harness.base.cache import recording_hash
 from harness.base.events import Block
 from harness.base.outputs import write_output, writing_to
-from harness.base.settings import FittedOn, Settings
+from harness.base.settings import AskedAs, FittedOn, Settings
 from harness.base.software import cpu_name, machine, software
 from harness.errors import BadInput, RunFailed
 from harness.scoring.outcomes import Outcome
@@ -50,6 +50,7 @@ def new_record(
     *,
     baseline: str | None = None,
     fitted_here: FittedHere | None = None,
+    asked_as: AskedAs | None = None,
 ) -> RunRecord:
     # The source's hash stands for this project's version. The CPU counts because compute is charged, and
     # because int8 kernels differ between CPUs.
@@ -67,6 +68,7 @@ def new_record(
         asked=datetime.now(UTC).isoformat(timespec="microseconds"),
         baseline=baseline,
         fitted_here=fitted_here,
+        asked_as=asked_as,
     )
 
 
@@ -102,7 +104,7 @@ class RunWriter:
         if fresh:
             self.record = record
             (folder / EVENTS_FILE).unlink(missing_ok=True)
-        for field in ("asked", "baseline", "fitted_here"):
+        for field in ("asked", "baseline", "fitted_here", "asked_as"):
             setattr(self.record, field, getattr(record, field))
         if len(list(read_blocks(folder / PACED_FILE))) != record.settings["paced"]:
             self.record.cost = None

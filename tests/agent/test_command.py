@@ -48,8 +48,8 @@ def test_the_share_of_changed_transcripts_is_the_one_asked_for():
 def test_the_table_names_the_pipeline_and_counts_its_llm_calls(replay):
     flags = ("--stt-latency", 0, "--stt-latency", "0.6-0.7", "--llm-latency", "0.5-1.2")
     finished = replay(*ONE_TIMER, *flags, "--limit", 2, "--paced", 0)
-    assert "LLM latency: 0.5-1.2 s\nPipeline: agent, STT 0 s; agent, STT 0.6-0.7 s\n" in finished.out
-    assert "Wasted" in finished.out
+    assert "LLM latency: 0.5-1.2 s. STT latency: 0 s; 0.6-0.7 s\n" in finished.out
+    assert "LLM calls wasted" in finished.out
 
     instant, slow = replay(*ONE_TIMER, *flags, "--limit", 2, "--paced", 0, "--json").runs
     assert (slow["name"], slow["pipeline"]) == ("timer:0.4 stt=0.6-0.7", "agent")
@@ -76,4 +76,4 @@ def test_a_profile_runs_on_the_agent_pipeline(replay):
     flags = ("--pipeline", "agent", "--llm-latency", "0.5-1.2", "--seconds", 2, "--repeats", 1, "--limit", 2)
     finished = replay("profile", *ONE_TIMER[:4], *flags)
     assert finished.code == 0, finished.err
-    assert "Pipeline: agent, STT 0 s" in finished.out
+    assert "STT latency: 0 s" in finished.out

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from dataclasses import replace
 
 import pytest
@@ -30,13 +31,12 @@ def test_each_difference_has_an_interval_and_a_verdict(replay, pair):
     assert found["response_s.p99"] == {"value": 1, "low": None, "high": None, "verdict": "noise"}
 
 
-def test_the_table_says_in_words_what_is_noise_and_fits_the_terminal(replay, pair):
+def test_the_table_judges_each_difference_and_fits_the_terminal(replay, pair):
     table = replay("compare", *pair, "--by", "pause-length", "--by", "tag").out
     words = " ".join(table.split())
     assert "patient against stock" in words
-    assert "Better: split_rate" in words
-    assert "Within noise, so not shown to differ: talk_over_rate" in words
-    assert "resample the 10 conversations" in words
+    assert re.search(r"taken for a turn end -100.0 \S+ to \S+ better", words)
+    assert "over 10 conversations" in words
     assert "under 0.5 s (20 pauses)" in words
     assert max(map(len, table.splitlines())) <= 80
     assert "…" not in table
@@ -46,7 +46,7 @@ def test_one_conversation_is_compared_and_said_to_speak_for_itself_alone(replay)
     heard = silences(conversations=1)
     runs = save_run("r", "stock", 0.2, heard), save_run("r", "patient", 1.2, heard)
     words = " ".join(replay("compare", *runs).out.split())
-    assert "Better: split_rate" in words
+    assert "Choose patient over stock" in words
     assert "say nothing about others" in words
 
 
@@ -126,7 +126,7 @@ def test_csv_and_markdown_carry_the_figures_and_keep_users_text_as_text(replay):
     assert (whole["name"], whole["differences.split_rate.verdict"]) == ("patient", "better")
     assert (sliced["slice"][:5], float(sliced["differences.split_rate.value"])) == ("'=1+1", -1)
     markdown = printed("markdown")
-    assert "| split_rate | 100.0% | 0.0% | -100.0 |" in markdown
+    assert "| Pauses taken for a turn end | -100.0 |" in markdown
     assert r"=1+1\|\<b\>\[red\]" in markdown
     assert "<b>[red]" in printed("table")
 

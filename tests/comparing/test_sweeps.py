@@ -17,14 +17,14 @@ def test_many_configurations_get_a_row_each_with_the_best_marked_in_each_conditi
     table = replay("compare", "sweep", "--baseline", "none").out
     marked = [line.split()[1] for line in table.splitlines() if line.startswith("* timer")]
     assert marked == [f"timer:{commit_s}" for commit_s in (0.2, 0.5, 1.2, 0.3, 0.6, 2)]
-    assert (table.count("Splits"), table.count("timer:")) == (1, 9)
+    assert (table.count("Median"), table.count(" timer:")) == (1, 9)
     assert max(map(len, table.splitlines())) <= 80
     assert "…" not in table
 
 
 def test_a_few_configurations_stay_side_by_side_with_the_best_named(replay):
     runs = [save_run("sweep", f"timer:{commit_s}", commit_s, silences(8)) for commit_s in (0.2, 0.3, 1.2)]
-    assert "mean response: timer:0.2, timer:1.2\n" in replay("compare", *runs, "--baseline", "none").out
+    assert "mean wait: timer:0.2, timer:1.2\n" in replay("compare", *runs, "--baseline", "none").out
 
 
 @given(st.lists(st.tuples(st.sampled_from([None, 0, 0.1, 0.2]), st.integers(1, 4)), min_size=1))

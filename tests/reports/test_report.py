@@ -15,7 +15,7 @@ from harness.reports.page.charts import scores_by_silence
 from harness.scoring.predict import timer_curve
 from harness.store.read import load_run
 from scenarios.sets import load_bundled_set
-from tests.reports.scripted import SPEECH, commit, hasty, patient, score, write_run, write_set
+from tests.reports.scripted import RESUMES, SPEECH, commit, hasty, patient, score, write_run, write_set
 
 
 def written(finished):
@@ -39,8 +39,8 @@ def clips(page):
 def test_the_verdict_states_the_trade(replay, saved):
     page = written(replay("report", saved.hasty, saved.patient))
     assert headline(page) == (
-        "patient cuts the user off in 0% of pauses, against 100% for hasty, "
-        "and answers 1.70 s later on average."
+        "Choose patient over hasty if being cut off is worse for your callers than waiting: it cuts the "
+        "caller off in 0% of pauses (against 100%), and answers after 2.80 s on average (against 1.10 s)."
     )
     assert "Set: calls/set.csv, 20 turn ends and 20 pauses" in page
     assert "This speech is synthetic" not in page
@@ -52,7 +52,7 @@ def test_a_difference_within_noise_wins_nothing(replay, saved, tmp_path):
         return (patient if silence.id == "s2" else hasty)(silence)
 
     page = written(replay("report", saved.hasty, write_run(tmp_path, saved.found, one_better)))
-    assert "nothing clearly beats hasty" in headline(page)
+    assert "too small to show anything better than hasty" in headline(page)
     assert ">Wins</dt>" not in page
 
 
@@ -158,7 +158,13 @@ def test_too_large_a_page_is_refused(replay, saved, monkeypatch):
 def test_the_score_chart_counts_only_a_silences_own_scores(saved, tmp_path):
     def scoring(silence):
         own = score(0.3, 0.8 if silence.is_turn_end else 0.1)
-        return [score(-1.9, 0.5), *SPEECH, own, *[commit(0.3)] * silence.is_turn_end, score(3, 0.5)]
+        return [
+            score(-1.9, 0.5),
+            *SPEECH,
+            own,
+            *([commit(0.3)] if silence.is_turn_end else RESUMES[:1]),
+            score(3, 0.5),
+        ]
 
     run = load_run(write_run(tmp_path, saved.found, scoring))
     ends, pauses, threshold = scores_by_silence(run, run.blocks()).data
@@ -178,4 +184,4 @@ def test_the_timers_curve_agrees_with_replayed_timers(replay):
 
 def test_a_fitted_rule_that_never_asks_its_model_is_described_as_a_timer():
     described = describe_analyzer({"kind": "streaming", "rule": {"points": [], "backstop_s": 1.2}})
-    assert described == "No model: it ends the turn after 1.2 s of silence."
+    assert described == "No model. Ends the turn after 1.2 s of silence."

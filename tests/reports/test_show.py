@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.reports.explain import Timeline, describe_vad_offset, explain, result_of
-from tests.reports.scripted import RESUMES, SPEECH, commit, event, score, scored, write_run
+from tests.reports.scripted import RESUMES, SPEECH, commit, event, hasty, score, scored, write_run, write_set
+
+LATER = [RESUMES[0], event("vad_stop", 2.7, stop_secs=0.2), score(3, 0.9), commit(3)]
 
 
 @pytest.mark.parametrize(
@@ -23,15 +27,32 @@ from tests.reports.scripted import RESUMES, SPEECH, commit, event, score, scored
         ),
         ("complete", [*SPEECH, score(0.3, 0.99, 1.01), commit(3)], "backstop", "a point that never commits"),
         ("complete", [*SPEECH, event("eager", 0.3), commit(1.3, True)], "backstop", "waited 1.30 s"),
-        ("complete", SPEECH, "never ended", "counts as a wait of 4.00 s"),
+        ("complete", SPEECH, "no reply", "No reply came in the 3.6 s"),
         ("complete", [*SPEECH, event("server_failure", 0.3), commit(3)], "backstop", "to the server: 1"),
-        ("complete", [], "never opened", "opened no turn"),
-        ("complete", [*SPEECH[:2], commit(-0.7)], "closed early", "0.70 s before the labelled end"),
-        ("incomplete", [*SPEECH, commit(0.3)], "talk-over", "spoke at 1.10 s; the user went on at 1.50 s"),
-        ("incomplete", [*SPEECH, commit(1.0)], "split", "before the reply began"),
+        ("complete", [], "no turn open", "opened no turn"),
+        ("complete", [*SPEECH[:2], commit(-0.7)], "cut off", "at -0.70 s, while the caller was still"),
+        (
+            "incomplete",
+            [*SPEECH, commit(0.3), *RESUMES],
+            "talk-over",
+            "on at 1.50 s. The agent spoke at 1.10 s",
+        ),
+        (
+            "incomplete",
+            [*SPEECH, commit(0.8), *RESUMES],
+            "talk-over",
+            "on at 1.50 s. The agent spoke at 1.60 s",
+        ),
+        ("incomplete", [*SPEECH, commit(1.0), *RESUMES], "split", "its reply was never heard"),
+        ("incomplete", [*SPEECH, commit(1.6), *RESUMES], "split", "but had not yet been heard"),
         ("incomplete", [*SPEECH, event("eager", 0.3), event("cancel", 1.7)], "wasted call", "for nothing"),
-        ("incomplete", [*SPEECH, commit(1.6)], "held", "before the VAD could hear"),
-        ("incomplete", [*SPEECH, *RESUMES, score(3, 0.9), commit(3)], "held", "open until the user resumed"),
+        ("incomplete", [*SPEECH, *LATER], "held", "said next was taken as finished at 3.00 s"),
+        (
+            "incomplete",
+            [*SPEECH[:2], commit(-0.3), *RESUMES],
+            "talk-over",
+            "while the caller was still speaking",
+        ),
         ("incomplete", [], "no turn open", "opened no turn"),
     ],
 )
@@ -59,20 +80,25 @@ _ANY_EVENT = st.one_of(
 
 
 @given(st.sampled_from(["complete", "incomplete"]), st.dictionaries(st.integers(-200, 360), _ANY_EVENT))
-def test_any_order_of_events_can_be_drawn_and_explained(label, events):
+def test_any_order_of_events_is_drawn_and_the_words_account_for_every_stop(label, events):
     outcome, log = scored(label, [each | {"at": at / 100} for at, each in sorted(events.items())])
     timeline = Timeline.of(outcome, log, 0.8)
     for spans in (timeline.vad, timeline.llm):
         edges = [timeline.start, *(edge for span in spans for edge in span), timeline.end]
         assert edges == sorted(edges)
-    assert explain(Timeline.of(outcome, log, 0.8)).endswith(".")
+    words = explain(timeline)
+    assert all(f"{at:.2f}" in words for at in timeline.times("commit"))
+    if outcome.talk_over or outcome.wait_s is not None:
+        assert timeline.times("reply_heard")
 
 
 def test_the_worst_silences_come_first(replay, saved, tmp_path):
     commits = {"s2": 1.0, "s4": 0.3, "s1": 1.0, "s3": 3.0, "s5": 2.0}
 
     def mixed(silence):
-        return [*SPEECH, commit(commits.get(silence.id, 0.3 if silence.is_turn_end else 3.5))]
+        if silence.is_turn_end:
+            return [*SPEECH, commit(commits.get(silence.id, 0.3))]
+        return [*SPEECH, *([commit(commits[silence.id]), *RESUMES] if silence.id in commits else LATER)]
 
     shown = replay("show", write_run(tmp_path, saved.found, mixed), "--worst", 3).out
     listed = [line.split()[:2] for line in shown.splitlines() if line.startswith("s")]
@@ -103,6 +129,17 @@ def test_manifest_text_stays_text_in_the_terminal(replay, saved, monkeypatch, ar
     shown = replay("show", saved.hasty, *arguments).out
     assert "[bold red]" in shown
     assert "\x1b" not in shown
+
+
+def test_no_word_loses_a_letter_at_any_width(replay, tmp_path, monkeypatch):
+    text = "transfer four hundred dollars to savings"
+    found = write_set(tmp_path / "calls", 3)
+    long = replace(found.silences[2], id="interview-number-seven-at-0123.45-left", text=text)
+    run = write_run(tmp_path, replace(found, silences=(found.silences[1], long)), hasty)
+    for columns in range(76, 90):
+        monkeypatch.setenv("COLUMNS", str(columns))
+        words = replay("show", run).out.split()
+        assert {long.id, *text.split()} <= set(words), columns
 
 
 def test_a_mistyped_id_gets_the_nearest_one(replay, saved):
