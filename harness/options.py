@@ -69,7 +69,8 @@ class DataOptions(Options):
 
     Attributes:
         scenarios: A set's name or a manifest CSV. Default: ami160 once fetched, else bundled.
-        model: published, bundled, frozen or a model folder. Default: published once fetched, else bundled.
+        model: conversation, published, bundled, frozen or a model folder.
+            Default: published once fetched, else conversation.
         precision: Run the model's encoder as int8 or fp32 instead of as it was fitted.
         limit: Take this many silences, a fixed choice with the labels balanced.
     """
@@ -191,26 +192,28 @@ class EvalOptions(DataOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOptions(DataOptions):
+class FitOptions(PipelineOptions, DataOptions):
     """The budgets, the search, and how the result is checked.
 
     Attributes:
-        max_split: The share of pauses in which the turn may be ended, as 10% or 0.1.
+        max_split: The share of pauses in which the turn may be ended, as 10% (the default) or 0.1; or of a
+            tag's pauses as well, as digits=5%. Repeatable.
         max_generations: The share of pauses in which the LLM may be called. Left out, no eager replies.
-        method: wide searches every point and the backstop; published is the authors' search.
-        max_backstop: The longest backstop that the wide search may choose, in seconds.
-        held_out: A second set to report on. Default: cross-validation by the manifest's group.
-        llm_latency: Seconds from starting a reply to its first sound.
+        method: learned fits a scorer and its thresholds; wide, thresholds on the model's own score;
+            published is the authors' search.
+        max_backstop: The longest backstop that may be chosen, in seconds.
+        baseline: The analyzer to compare with, or none.
+        held_out: A second set to report on, whole. Default: cross-validation by the manifest's group.
         jobs: Worker processes. Default: one for each core.
         out: The rule file to write. A different rule already there is kept under another name.
     """
 
-    max_split: str | float = "10%"
+    max_split: Sequence[str | float] = ()
     max_generations: str | float | None = None
-    method: Literal["wide", "published"] = "wide"
+    method: Literal["learned", "wide", "published"] = "learned"
     max_backstop: Annotated[float, Range(0.2, 20)] = 5.0
+    baseline: str = "stock"
     held_out: str | Path | None = None
-    llm_latency: Annotated[float, LLM_LATENCY] = LLM_LATENCY_S
     jobs: Jobs = None
     out: Path = Path("rule.json")
 
@@ -279,12 +282,14 @@ class TrainOptions(Options):
         scenarios: A set's name or a manifest CSV to train on. Repeatable. Default: bundled-dev.
         share: How much of the training each set gets, as 70% or 0.7; one for each set. Default: by size.
         dev: The set that chooses the epoch and fits the tables. Default: a fifth of each set's conversations.
-        model: The model whose encoder to use: published, bundled, frozen or a model folder.
-            Default: published once fetched, else bundled.
+        model: The model whose encoder to use: conversation, published, bundled, frozen or a model folder.
+            Default: published once fetched, else conversation.
         precision: Run that encoder as int8 or fp32 instead of as it was fitted.
+        window: Seconds that the encoder reads, from 1 to 8. Default: the model's own.
+        head: network is the published one, and needs torch; linear is cross-validated, for sets of any size.
         limit: Take this many silences of each set, a fixed choice with the labels balanced.
         augment: Train on this many altered copies of each silence (speed, reverb, noise, phone band,
-            digital silence) instead of the recording itself.
+            digital silence) instead of the recording itself; a linear head takes both.
         distil: How strongly to hold the scores to those of the encoder's own classifier. Try 0.5.
         epochs: Passes over the training windows.
         seed: For the first weights and the batches.
@@ -297,6 +302,8 @@ class TrainOptions(Options):
     dev: str | None = None
     model: str | None = None
     precision: Precision = None
+    window: Annotated[float | None, Range(1, 8)] = None
+    head: Literal["network", "linear"] = "network"
     limit: Limit = None
     augment: Annotated[int, Range(0, 100)] = 0
     distil: Annotated[float, Range(0, 100)] = 0.0
@@ -312,7 +319,7 @@ class ExportOptions(Options):
 
     Attributes:
         scenarios: A set's name or a manifest CSV to calibrate on. Default: bundled-dev.
-        model: published, bundled or a model folder. Default: published once fetched, else bundled.
+        model: conversation, published, bundled or a model folder. Default: as in a replay.
         precision: Export the model's encoder as int8 or fp32 instead of as it was fitted.
         limit: Take this many silences, a fixed choice with the labels balanced.
         jobs: Worker processes. Default: one for each core.

@@ -134,7 +134,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> dict[str, 
 
 
 def _checked_budgets(options: FitOptions) -> tuple[float, float | None]:
-    max_split = parse_share("--max-split", options.max_split)
+    max_split = parse_share("--max-split", (*options.max_split, "10%")[0])
     if options.max_generations is None:
         return max_split, None
     max_generations = parse_share("--max-generations", options.max_generations)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.base.events import Block, Commit, Event, Labels
-from harness.scoring.replies import heard_at, is_observed, replies_of, reply_latency
+from harness.scoring.replies import heard_at, is_observed, replies_of, reply_latency, voice_latency
 from scenarios.silence import Label
 
 EndedBy = Literal["model", "backstop", "never_opened", "closed_early", "never_ended"]
@@ -213,7 +213,7 @@ def _response_s(block: Block, commit: Commit, before: list[Event], reply_s: floa
     if is_observed(block):
         return _first(block.events, "reply_heard", commit["at"])
     speculations = _named(before, "eager") if commit["confirmed"] else []
-    return heard_at([commit, *speculations][-1]["at"], commit["at"], reply_s)
+    return heard_at([commit, *speculations][-1]["at"], commit["at"] + voice_latency(block), reply_s)
 
 
 def _ended_by(pause_s: float, commit: Commit | None, before: list[Event]) -> EndedBy:

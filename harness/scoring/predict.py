@@ -153,7 +153,7 @@ def _decided(
         events.append({"event": "score", "at": commit_s, "p": by_model, "positive": by_model, "threshold": 1})
         events.append({"event": "commit", "at": commit_s, "confirmed": eager_s < commit_s and not resumed})
     for event in block.events:
-        if event["event"] in ("vad_start", "vad_stop"):
+        if event["event"] in ("audio_start", "vad_start", "vad_stop") and "pipeline" not in event:
             events.append(event)
         if event["event"] == "vad_start":
             events.append({"event": "turn_start", "at": event["at"]})

@@ -33,7 +33,7 @@ def heard_at(started_s: Any, commit_s: Any, llm_latency: float) -> Any:
 def replies_of(block: Block, llm_latency: float) -> list[Reply]:
     if is_observed(block):
         return _observed(block.events)
-    return _computed(block.events, reply_latency(block, llm_latency))
+    return _computed(block.events, reply_latency(block, llm_latency), voice_latency(block))
 
 
 def is_observed(block: Block) -> bool:
@@ -46,6 +46,11 @@ def reply_latency(block: Block, llm_latency: float) -> float:
     if "pipeline" in drawn or drawn.get("llm_mean_s") == llm_latency:
         return drawn.get("llm_s", llm_latency) + drawn.get("voice_s", 0)
     return llm_latency
+
+
+def voice_latency(block: Block) -> float:
+    """The part of that which can't begin before the commit."""
+    return _audio_start(block).get("voice_s", 0)
 
 
 def _audio_start(block: Block) -> AudioStart:
@@ -65,7 +70,7 @@ def _observed(events: list[Event]) -> list[Reply]:
     return list(replies.values())
 
 
-def _computed(events: list[Event], llm_latency: float) -> list[Reply]:
+def _computed(events: list[Event], reply_s: float, voice_s: float) -> list[Reply]:
     """From the turn events alone, so that a log can be scored at any latency."""
     replies: list[Reply] = []
     committed = None
@@ -77,7 +82,7 @@ def _computed(events: list[Event], llm_latency: float) -> list[Reply]:
             if not (event["confirmed"] and replies):
                 replies.append(Reply(at))
             committed = replies[-1]
-            committed.heard_s = heard_at(committed.started_s, at, llm_latency)
+            committed.heard_s = heard_at(committed.started_s, at + voice_s, reply_s)
         elif event["event"] == "turn_start" and committed:
             if committed.heard_s is not None and committed.heard_s <= at:
                 committed.interrupted_s = at
