@@ -31,10 +31,10 @@ ACT = """async ([selector, value]) => {
 }"""
 ACTIONS = {
     "sort by id": ("[data-sort=id]", None),
-    "sort by a run": ("[data-sort='4']", None),
+    "sort by a run": ("th:last-child > [data-sort]", None),
     "next page": ("#next", None),
     "open a row": (".opener[aria-expanded=false]", None),
-    "show pauses": ("#view", "incomplete"),
+    "show pauses": ("#view", "pauses"),
     "find": ("#search", "the"),
 }
 

@@ -13,8 +13,8 @@ from tests.reports.browser import chromium, opened
 LEFT_OUT = """
 body { padding: 20px 24px 12px; }
 section { margin-top: 20px; }
-.top a, .caution, .why-links, #choice, #figures, #scores, #cost, footer,
-#silences > :is(h2, .note, .controls), .details ~ tr { display: none; }
+.top a, .caution, .why-links, #choice, #figures, #conditions, #tags, #terms, #scores, #cost, footer,
+#silences > :is(h2, .note, .controls), .wide::before, .details ~ tr { display: none; }
 """
 
 
@@ -25,6 +25,7 @@ def take_picture(picture: str, *arguments: str) -> int:
             return failure
         with chromium() as browser, opened(browser, file, width=1160, scale=1.5) as page:
             page.evaluate("document.querySelector('.why-links a')?.click()")
+            page.wait_for_timeout(200)
             page.add_style_tag(content=LEFT_OUT)
             page.locator("body").screenshot(path=picture)
     return 0

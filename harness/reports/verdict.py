@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from harness.comparing.comparison import Compared
 from harness.comparing.verdict import SPLITS, WAIT, Verdict, verdicts
-from harness.packing import pack_line
 from harness.reports.heading import name_among
 from harness.reports.runs import with_unit
 from harness.reports.tables import Document, Line, counted, label_counts, listed
@@ -92,6 +91,8 @@ def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | Non
     names = [verdict["choice"] or verdict["baseline"], *promising * (verdict["outcome"] == "unclear")]
     for run in map(named.__getitem__, names):
         if run["asked_as"] and not run["broken"]:
+            from harness.packing import pack_line
+
             analyzer, vad = run["settings"]["analyzer"], run["settings"]["vad"]
             return analyzer["name"], pack_line(**run["asked_as"], vad=vad, cadence=analyzer["cadence"])
     return None

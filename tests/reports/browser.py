@@ -32,7 +32,7 @@ def opened(browser, file, width=1200, scale=1):
     address, faults = file.resolve().as_uri(), []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda request: request.url != address and faults.append(request.url))
+    page.on("request", lambda request: request.url.split("#")[0] != address and faults.append(request.url))
     try:
         page.goto(address)
         page.wait_for_selector("#rows tr")

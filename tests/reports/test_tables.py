@@ -197,7 +197,7 @@ def test_a_cpu_that_changes_stocks_scores_is_noted(replay, saved, tmp_path, monk
 
 def test_the_verdict_ends_with_the_command_that_packs_its_choice(replay, saved, tmp_path):
     [rule] = choose_analyzers(
-        AnalyzerOptions(analyzer=["far15"], baseline="none", model="bundled", backstop=2)
+        AnalyzerOptions(analyzer=["far15"], baseline="none", model="bundled", backstop=2.5)
     )
     run = edited(
         write_run(tmp_path, saved.found, patient),
@@ -205,7 +205,7 @@ def test_the_verdict_ends_with_the_command_that_packs_its_choice(replay, saved, 
         settings__vad__stop_secs=0.3,
         asked_as=rule.asked_as,
     )
-    command = "replay pack far15 --model bundled --backstop 2 --vad-stop-secs 0.3 --out dist"
+    command = "replay pack far15 --model bundled --backstop 2.5 --vad-stop-secs 0.3 --out dist"
     assert replay("compare", saved.hasty, run).out.splitlines()[-1] == command
     assert command in page_words(replay, saved.hasty, run)
 
