@@ -22,6 +22,7 @@ RESULTS = {
     "no turn open": "The pipeline did not hear the speech before this silence.",
     "held": "The turn stayed open through a pause, and nothing was started.",
     "no reply": "The caller finished, and heard nothing for as long as the replay waited.",
+    "timeout": "Nothing ended a finished turn until Pipecat gave up waiting.",
     "backstop": "Silence alone ended a finished turn.",
     "model": "A score ended a finished turn.",
 }
@@ -111,6 +112,7 @@ def result_of(outcome: Outcome) -> str:
         "wasted call": outcome.generation,
         "held": not outcome.is_turn_end,
         "no reply": outcome.unanswered,
+        "timeout": outcome.timed_out,
         "model": outcome.ended_by == "model",
     }
     return next((result for result, it_did in happened.items() if it_did), "backstop")
@@ -170,7 +172,8 @@ def _cause(timeline: Timeline, stop_s: float | None) -> str:
         score = f" with a score of {describe_score(scores[-1])}" if scores else ""
         return f"The model ended the turn at {stop_s:.2f} s{score}."
     if stop_s is not None:
-        ending = f"Silence alone ended the turn at {stop_s:.2f} s."
+        cause = "Pipecat's stop timeout" if outcome.timed_out else "Silence alone"
+        ending = f"{cause} ended the turn at {stop_s:.2f} s."
     elif outcome.heard_again_s is None:
         ending = "The turn was still open when the audio ended."
     else:

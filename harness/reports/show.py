@@ -96,6 +96,7 @@ _PHRASES = {
     "reply_heard": "the reply is heard",
     "transcript": "a final transcript arrives",
     "llm_call": "the LLM is called",
+    "stop_timeout": "Pipecat's stop timeout runs out",
     "reply_end": "the reply is over",
     "reply_interrupted": "the reply is interrupted",
     "server_failure": "the server fails to answer",

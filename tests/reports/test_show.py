@@ -29,6 +29,12 @@ LATER = [RESUMES[0], event("vad_stop", 2.7, stop_secs=0.2), score(3, 0.9), commi
         ("complete", [*SPEECH, event("eager", 0.3), commit(1.3, True)], "backstop", "waited 1.30 s"),
         ("complete", SPEECH, "no reply", "No reply came in the 3.6 s"),
         ("complete", [*SPEECH, event("server_failure", 0.3), commit(3)], "backstop", "to the server: 1"),
+        (
+            "complete",
+            [*SPEECH, event("stop_timeout", 3), commit(3)],
+            "timeout",
+            "stop timeout ended the turn",
+        ),
         ("complete", [], "no turn open", "opened no turn"),
         ("complete", [*SPEECH[:2], commit(-0.7)], "cut off", "at -0.70 s, while the caller was still"),
         (
