@@ -22,7 +22,7 @@ class _Timed(TypedDict):
 
 
 class Mark(_Timed):
-    event: Literal["vad_start", "turn_start", "eager", "cancel", "audio_end"]
+    event: Literal["vad_start", "turn_start", "eager", "cancel", "stop_timeout", "audio_end"]
 
 
 class AudioStart(_Timed):

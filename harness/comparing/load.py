@@ -81,17 +81,22 @@ def _runs_in(folder: Path, llm_latency: float | None, gated: bool) -> list[Run]:
     names = [run.record.settings["analyzer"]["name"] for run in runs]
     latest_first = sorted(runs, key=lambda run: run.record.asked, reverse=True)
     baseline = next((run.record.baseline for run in latest_first if run.record.baseline in names), "stock")
-    return sorted(
-        runs,
+
+    def is_rival(run: Run) -> bool:
+        return run.record.settings["analyzer"]["name"] != baseline
+
+    # As their replays had them. Runs that don't say are put with clean audio first.
+    runs.sort(
         key=lambda run: (
-            run.record.settings["analyzer"]["name"] != baseline,
-            # As the replay had them, which puts its first condition first.
             run.record.asked,
-            run.record.settings["condition"] != "clean",
+            is_rival(run),
+            run.situation.condition != "clean",
             run.record.started,
             run.name,
-        ),
+        )
     )
+    first = min(runs, key=is_rival)
+    return [first, *(run for run in runs if run is not first)]
 
 
 def _paired(folders: Sequence[Path], before: list[Run], after: list[Run]) -> list[Run]:

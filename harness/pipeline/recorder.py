@@ -65,6 +65,7 @@ class Recorder(BaseObserver):
         self._log = log
         self._turns = turns
         self._confirmed = False
+        turns.add_event_handler("on_user_turn_stop_timeout", self._log_timeout)
         for stop in stops:
             self._watch_scores(stop)
             stop.add_event_handler("on_user_turn_inference_triggered", self._log_eager)
@@ -108,6 +109,9 @@ class Recorder(BaseObserver):
     def _log_cancel(self, _: object) -> None:
         self._confirmed = False
         self._log.add({"event": "cancel", "at": self._log.now()})
+
+    def _log_timeout(self, _: object) -> None:
+        self._log.add({"event": "stop_timeout", "at": self._log.now()})
 
     def _note_confirmation(self, _: object, params: UserTurnStoppedParams) -> None:
         self._confirmed |= params.confirms_speculation

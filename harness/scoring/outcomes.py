@@ -34,6 +34,7 @@ class Outcome:
             agent pipeline, when the first reply after that stop was heard.
         ended_by: What made that stop; or why there was no turn to stop, or no stop.
         vad_offset_s: Where the VAD put the end of speech: its nearest stop, less its `stop_secs`.
+        timed_out: Pipecat's stop timeout ended the turn, as no strategy had.
         cut_short: The turn was closed while the user was still speaking, and no other opened.
         wait_s: When the user heard a reply to a turn end.
         heard_again_s: When the pipeline heard the user go on after a pause.
@@ -66,6 +67,7 @@ class Outcome:
     response_s: float | None
     ended_by: EndedBy
     vad_offset_s: float | None
+    timed_out: bool
     cut_short: bool
     wait_s: float | None
     heard_again_s: float | None
@@ -163,6 +165,7 @@ def score_silence(block: Block, llm_latency: float, miss_s: float) -> Outcome:
         response_s=response_s,
         ended_by=ended_by,
         vad_offset_s=min(vad_offsets, key=abs, default=None),
+        timed_out=_first(events, "stop_timeout", EARLIEST_S) is not None,
         cut_short=cut_short,
         wait_s=heard.heard_s if heard and is_end else None,
         heard_again_s=until_s if until_s < math.inf else None,

@@ -16,6 +16,8 @@ from harness.store.record import FittedHere
 _SAME_DECISION_S = 0.15
 _MOST_UNANSWERED = 0.25
 _MOST_UNSERVED = 0.1
+# A bot may use the stop timeout as its backstop, but not for nearly every turn.
+_MOST_TIMED_OUT = 0.75
 # So many silences in a row with a failed request are an outage, however long the run.
 _OUTAGE = 3
 
@@ -142,7 +144,13 @@ def why_broken(outcomes: Sequence[Outcome]) -> Broken | None:
             "why": f"its server was lost or too slow in {sum(failed)} of {len(failed)} silences",
             "try": "check that the server is up and keeps up, and replay again",
         }
-    if ends := [outcome for outcome in outcomes if outcome.is_turn_end]:
+    ends = [outcome for outcome in outcomes if outcome.is_turn_end]
+    if ends and _too_many(timed_out := sum(end.timed_out for end in ends), len(ends), _MOST_TIMED_OUT):
+        return {
+            "why": f"its strategy left {timed_out} of {len(ends)} turn ends to Pipecat's stop timeout",
+            "try": "check that it ever ends a turn, and give --pipeline agent if it waits for a transcript",
+        }
+    if ends:
         missed, total, what = [end for end in ends if end.unanswered], len(ends), "turn ends got no reply"
     else:
         missed, total, what = (

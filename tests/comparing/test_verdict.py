@@ -165,3 +165,13 @@ def test_a_folders_baseline_is_that_of_its_latest_replay():
         for name in ("stock", "timer", "far15"):
             save_run("r", name, 0.5, record={"baseline": baseline})
         assert load_runs(["r"])[0].name == baseline
+
+
+@pytest.mark.parametrize("pipeline", ["turns", "agent"])
+def test_a_strategy_that_never_ends_a_turn_fails_its_limits_whatever_pipecat_does_for_it(replay, pipeline):
+    Path("idle.py").write_text(
+        "from pipecat.turns.user_stop import BaseUserTurnStopStrategy as Base\nclass Idle(Base): pass"
+    )
+    quick = ("--baseline", "none", "--clock", "fast", "--limit", 2, "--paced", 0, "--jobs", 1)
+    finished = replay("--analyzer", "idle.py", "--pipeline", pipeline, *quick, "--require", "split_rate<=10%")
+    assert (finished.code, "can't be judged" in finished.err) == (1, True)

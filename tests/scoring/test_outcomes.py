@@ -172,6 +172,12 @@ def test_a_run_that_leaves_many_turn_ends_unanswered_is_broken_and_says_why(time
     assert (why in broken(1, 1)["why"], remedy in broken(1, 1)["try"]) == (True, True)
 
 
+def test_a_strategy_that_leaves_nearly_every_turn_to_the_stop_timeout_is_broken():
+    rescued = scored("speech@-2 vad_stop@.2 commit@5.2 stop_timeout@5.2")
+    assert "4 of 4 turn ends to Pipecat's stop timeout" in why_broken([rescued] * 4)["why"]
+    assert why_broken([rescued, scored(ANSWERED)] * 2) is None
+
+
 def test_pauses_alone_are_broken_if_no_turn_opens():
     assert why_broken([scored("", 0.5)] * 3)["why"].startswith("3 of 3 pauses")
     assert why_broken([scored("speech@-2", 0.5)] * 3) is None
