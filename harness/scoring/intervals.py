@@ -10,7 +10,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 Interval = tuple[float, float]
 Values = NDArray[np.float64]
@@ -134,4 +133,7 @@ def _fewest(before: Values, after: Values) -> int:
 
 
 def _student(count: float) -> float:
+    # Slow to import, and workers that load this module never need it.
+    from scipy.special import stdtrit
+
     return float(stdtrit(count - 1, 1 - _TAIL))

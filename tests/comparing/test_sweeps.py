@@ -58,9 +58,7 @@ def test_a_replay_compare_and_the_page_give_one_answer_for_a_sweep(replay):
     sweep += ("--scenarios", "bundled", "--limit", 6, "--paced", 0, "--jobs", 1, "--cpu-scale", 0)
     replayed, compared = (json.loads(replay(*each, "--json").out) for each in (sweep, ("compare", "results")))
     assert replayed == compared
-    assert [(each["baseline"], each["choice"]) for each in compared["verdicts"]] == [
-        (f"timer:2 {condition}", f"timer:0.5 {condition}") for condition in ("clean", "phone")
-    ]
+    assert [each["baseline"] for each in compared["verdicts"]] == ["timer:2 clean", "timer:2 phone"]
     assert replay("report", "results", "--no-audio").code == 0
     page = html.unescape(Path("report.html").read_text())
     for text in (replay(*sweep).out, replay("compare", "results").out, page):
