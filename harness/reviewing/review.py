@@ -18,7 +18,7 @@ from harness.reviewing.editor import ManifestEditor
 from scenarios import corrections as stored
 from scenarios.audio import SAMPLE_RATE, probe, read_audio, to_samples
 from scenarios.corrections import Candidate, Correction, Corrections, ImportNotes, Row, Track, Verdict
-from scenarios.files import relative_to
+from scenarios.files import relative_to, remove_drafts
 from scenarios.manifest import MAX_PAUSE_S, read_manifest
 from scenarios.silence import Silence
 from scenarios.table import read_table
@@ -144,11 +144,9 @@ class Review:
     def _save(self, made: list[Correction], latest: Correction) -> Item:
         # Whatever fails from here on, the next request starts again from what is on disk.
         self._seen, self._made = [], made
+        record = Corrections(made=self._waiting + made, latest=latest, latest_on=self._editor.sha256)
         with writing_to(self.manifest):
-            stored.save(
-                Corrections(made=self._waiting + made, latest=latest, latest_on=self._editor.sha256),
-                self.manifest,
-            )
+            stored.save(record, self.manifest)
             verdict = self._write_row(latest)
         item = self.items[latest.before.row.id] = self._item_after(latest, verdict)
         self._seen = self._files_as_they_are()
@@ -157,7 +155,8 @@ class Review:
     def _write_row(self, of: Correction) -> Verdict | None:
         """Make a silence's row say what its last verdict does, or what it said before any."""
         before, last = of.before.row.silence(self.manifest), self._last_correction(of.before.row.id)
-        if after := last.applied_to(before) if last else None if of.before.left_out else before:
+        unreviewed = None if of.before.left_out else before
+        if after := last.applied_to(before) if last else unreviewed:
             self._editor.put(after, of.cells)
         else:
             self._editor.remove(before.id)
@@ -194,6 +193,8 @@ def open_review(manifest: Path) -> Iterator[Review]:
     except OSError as error:
         raise BadInput(f"can't save corrections beside {manifest} ({error.strerror}); copy it") from error
     with held:
+        for written in (manifest.resolve(), lock.with_name(stored.FILE_NAMES[Corrections])):
+            remove_drafts(written)
         review = Review(manifest)
         if not any(item.silence.audio.is_file() for item in review.items.values()):
             read_manifest(manifest)

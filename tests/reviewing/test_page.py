@@ -12,8 +12,14 @@ from contextlib import contextmanager, suppress
 import httpx2
 import pytest
 
+from harness.reports.page.review import ReviewPage
+from harness.reviewing.review import open_review
+from scenarios.corrections import merge_import
+from scenarios.manifest import write_manifest
+from scenarios.silence import Silence
 from tests.reports.browser import CHROMIUM, chromium
 from tests.reviewing.test_review import AS_IMPORTED, CUT_OFF, END, LEFT_OUT, PAUSE, labels
+from tests.scenarios.recordings import record
 
 
 @contextmanager
@@ -60,6 +66,25 @@ def test_every_key_that_was_answered_survives_a_kill(manifest):
                 client.post("decide", json={"id": PAUSE, "verdict": asked}).raise_for_status()
                 answered = asked
         assert labels(manifest).get(2.5, "drop") in (answered, asked)
+    (manifest.parent / ".calls.csv.killed.partial").mkdir()
+    with open_review(manifest):
+        assert not list(manifest.parent.rglob("*.partial"))
+
+
+def test_both_sides_are_drawn_from_a_track_each_with_words_told_apart_by_speaker(tmp_path, call):
+    user, bot = (record(tmp_path / f"{name}.wav", call[:, side]) for side, name in enumerate(("user", "bot")))
+    words = [("done", 5.1, "A"), ("right", 6.6, "B")]
+    timed = [{"word": word, "start": at, "end": at + 0.3, "speaker": who} for word, at, who in words]
+    user.with_suffix(".words.json").write_text(json.dumps(timed))
+    rows, manifest = [Silence("end", user, 5.5, "complete")], tmp_path / "calls.csv"
+    write_manifest(manifest, merge_import(manifest, rows, [], {user: (bot, None)}))
+    with open_review(manifest) as review:
+        drawn = ReviewPage(review).drawn(review.item("end"))
+    zero = round(-drawn["start"] / drawn["peakStep"])
+    before, after = slice(zero - 50, zero), slice(zero + 50, zero + 150)
+    heard = [[max(side["peaks"][part]) > 20 for part in (before, after)] for side in drawn["sides"]]
+    assert heard == [[True, False], [False, True]]
+    assert [[word for *_, word in side["words"]] for side in drawn["sides"]] == [["done"], ["right"]]
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium")

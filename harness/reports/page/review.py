@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
@@ -13,7 +12,7 @@ from harness.reviewing.review import Item, Kind, Review
 from scenarios.audio import SAMPLE_RATE, Samples, in_frames, read_audio, to_samples
 from scenarios.corrections import Track, Verdict
 from scenarios.labelling.outcome import REASONS
-from scenarios.silence import Label, Silence
+from scenarios.silence import Label, Silence, Word
 from scenarios.words import read_words, words_path
 
 _BEFORE_S, _AFTER_S, _LONGEST_AFTER_S = 6.0, 4.0, 12.0
@@ -77,28 +76,28 @@ class ReviewPage:
             reply=silence.b_onset_s,
             peakStep=_PEAK_STEP_S,
             sides=[
-                Side(peaks=_peaks(samples), words=self._said(side, silence, start, end))
-                for samples, side in zip(sides, tracks, strict=False)
+                Side(peaks=_peaks(samples), words=_timed(words, silence.t, start, end))
+                for samples, words in zip(sides, self._said(silence, tracks[1]), strict=False)
             ],
             clip=mp3_clip((mixed * 32767).astype(np.int16), SAMPLE_RATE, start),
         )
 
-    def _said(
-        self, tracks: Sequence[Track], silence: Silence, start: float, end: float
-    ) -> list[tuple[float, float, str]]:
-        return [
-            (word.start - silence.t, word.end - silence.t, word.word)
-            for recording, channel in tracks
-            for word in self._words(words_path(recording))
-            if start <= word.start - silence.t < end and _is_on(word.channel, channel, recording, silence)
-        ]
+    def _said(self, silence: Silence, others: Sequence[Track]) -> tuple[list[Word], list[Word]]:
+        """The user's words and the other side's. Without channels, the user is whoever spoke last."""
+        words = self._words(words_path(silence.audio))
+        speaker = next((word.speaker for word in reversed(words) if word.middle < silence.t), None)
+        users: list[Word] = []
+        apart = {words_path(recording) for recording, _ in others} - {words_path(silence.audio)}
+        theirs = [word for path in apart for word in self._words(path)]
+        for word in words:
+            by_channel = word.channel is not None and silence.channel is not None
+            is_users = word.channel == silence.channel if by_channel else word.speaker == speaker
+            (users if is_users else theirs).append(word)
+        return users, theirs
 
 
-def _is_on(word_channel: int | None, channel: int | None, recording: Path, silence: Silence) -> bool:
-    """Words that name no channel are shown once, with the user's."""
-    if word_channel is None:
-        return recording != silence.audio or channel == silence.channel
-    return channel is None or word_channel == channel
+def _timed(words: Sequence[Word], t: float, start: float, end: float) -> list[tuple[float, float, str]]:
+    return [(word.start - t, word.end - t, word.word) for word in words if start <= word.start - t < end]
 
 
 def _heard(tracks: Sequence[Track], start_s: float, end_s: float) -> Samples:
