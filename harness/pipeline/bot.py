@@ -134,8 +134,13 @@ def _check_answers(analyzer: BaseTurnAnalyzer | None) -> None:
         return state
 
     async def analyze_end_of_turn(real: Around) -> tuple[object, object]:
-        state, metrics = await real()
-        return checked(state, "analyze_end_of_turn"), metrics
+        match await real():
+            case state, metrics:
+                return checked(state, "analyze_end_of_turn"), metrics
+            case other:
+                raise TypeError(
+                    f"analyze_end_of_turn gave {other!r}; it must give a state, and metrics or None"
+                )
 
     # A factory may give the same analyzer to every call.
     if analyzer and not hasattr(analyzer.append_audio, "__wrapped__"):

@@ -58,17 +58,23 @@ def agent(stt=0.0, voice=0.0, change=0.0):
     return AgentSettings(Latency(stt, stt), Latency(voice, voice), change)
 
 
-def play(lengths, commit_s, eager_s=None, *, silence_id="", **settings):
+def play(
+    lengths, commit_s, eager_s=None, *, silence_id="", analyzer=None, words=None, turn_starts_s=(), **settings
+):
     """`lengths` alternates seconds of speech and silence. The first silence is the one that is scored."""
     speaking = [False] * VAD_LAG
     for position, seconds in enumerate(lengths):
         speaking += [position % 2 == 0] * round(seconds / FRAME_S)
     tape = VadTape([(VADState.SPEAKING if each else VADState.QUIET).value for each in speaking], 0.0)
     frames = [(count * FRAME_S, bytes(640)) for count in range(len(speaking))]
-    configuration = Configuration(Scripted("scripted", commit_s, eager_s), cpu_scale=0, **settings)
+    configuration = Configuration(
+        analyzer or Scripted("scripted", commit_s, eager_s), cpu_scale=0, **settings
+    )
     with reusing_sessions():
         [events] = run_fast(
-            Call(configuration, Clip(frames, 16000, [Cue(silence_id, lengths[0])]), tape).replay()
+            Call(
+                configuration, Clip(frames, 16000, [Cue(silence_id, lengths[0])], words, turn_starts_s), tape
+            ).replay()
         )
     label, gap_s = ("incomplete", lengths[1]) if len(lengths) > 2 else ("complete", None)
     log = labelled(
