@@ -1,17 +1,27 @@
-"""The `replay` entry point: the commands, and what each kind of failure looks like."""
+"""The `replay` entry point: the commands, a project's default flags, and what failures look like."""
 
 import io
 import os
+import shlex
 import sys
+import tomllib
+import traceback
 from collections.abc import Sequence
+from dataclasses import fields
 from difflib import get_close_matches
 from importlib.metadata import version
+from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from harness.base.progress import notices_to
 from harness.cli.replay import replay
 from harness.errors import BadInput, RunFailed
+from harness.options import AnalyzerOptions, EvalOptions, FitOptions, Options, ProfileOptions, flag_of
+
+PROJECT_FILE = Path("replay.toml")
+# These share with `replay` the set, the model and the bot, as far as they have flags for them.
+_SHARING = {"profile": ProfileOptions, "eval": EvalOptions, "fit": FitOptions}
 
 # Each command's function in this package, imported only when it is run, and its summary.
 COMMANDS = {
@@ -29,6 +39,7 @@ COMMANDS = {
     "report": ("inspect:report", "Write saved runs as one HTML page."),
     "serve": ("serve:serve", "Serve turn detection over HTTP."),
 }
+_TRACEBACK = "--traceback"
 _RESUMABLE = ("replay", "fetch", "eval", "fit", "train")
 
 
@@ -41,6 +52,7 @@ def build_app() -> App:
         name="replay",
         version=lambda: version("turn-replay"),
         usage="replay [COMMAND] [OPTIONS]",
+        help_epilogue=f"{PROJECT_FILE} may hold default flags. {_TRACEBACK} shows where an error came from.",
         help_format="plaintext",
         default_parameter=Parameter(negative=(), show_default=_shown_default),
         default_command=replay,
@@ -55,29 +67,47 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0 when done, 1 when a run failed or missed a limit, 2 on bad input, 130 when interrupted."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    command = None
+    typed = list(sys.argv[1:] if arguments is None else arguments)
+    command, added = None, []
     try:
-        command, bound, _ = build_app().parse_args(arguments, print_error=False, exit_on_error=False)
+        added = _project_flags(typed)
+        given = [argument for argument in typed + added if argument != _TRACEBACK]
+        command, bound, _ = build_app().parse_args(given, print_error=False, exit_on_error=False)
+        if added:
+            _say(f"{PROJECT_FILE} adds {shlex.join(added)}")
         with notices_to(_say):
             return command(*bound.args, **bound.kwargs) or 0
-    except KeyboardInterrupt:
-        resumes = command and command.__name__ in _RESUMABLE
-        return _fail("interrupted; the same command resumes" if resumes else "interrupted", 130)
-    except CycloptsError as error:
-        return _fail(_usage_mistake(error, arguments or sys.argv[1:]), 2)
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (RunFailed, OSError) as error:
-        return _fail(str(error), 1)
-    except ValueError as error:
-        from analyzers.errors import AnalyzerError
-        from scenarios.errors import ScenarioError
+    except (KeyboardInterrupt, CycloptsError, RunFailed, OSError, ValueError) as error:
+        message, code = _explained(error, typed + added, command.__name__ if command else "")
+        if _TRACEBACK in typed + added:
+            _say("".join(traceback.format_exception(error)))
+        elif isinstance(error, RunFailed) and error.__cause__ and command is replay:
+            message += f" ({_TRACEBACK} shows where)"
+        _say(
+            f"replay: {message}"
+            + (f" ({PROJECT_FILE} adds {shlex.join(added)})" if added and not command else "")
+        )
+        return code
 
-        if not isinstance(error, BadInput | AnalyzerError | ScenarioError):
-            raise
-        return _fail(str(error), 2)
+
+def _explained(error: BaseException, arguments: Sequence[str], command: str) -> tuple[str, int]:
+    from analyzers.errors import AnalyzerError
+    from scenarios.errors import ScenarioError
+
+    match error:
+        case KeyboardInterrupt():
+            return "interrupted; the same command resumes" if command in _RESUMABLE else "interrupted", 130
+        case CycloptsError():
+            return _usage_mistake(error, arguments), 2
+        case RunFailed() | OSError():
+            return str(error), 1
+        case BadInput() | AnalyzerError() | ScenarioError():
+            return str(error), 2
+    raise error
 
 
 def _usage_mistake(error: CycloptsError, arguments: Sequence[str]) -> str:
@@ -92,12 +122,41 @@ def _usage_mistake(error: CycloptsError, arguments: Sequence[str]) -> str:
     return f"{cause} See `{' '.join(['replay', *command, '--help'])}`."
 
 
-def _fail(message: str, code: int) -> int:
-    _say(f"replay: {message}")
-    return code
-
-
 def _say(line: str) -> None:
     from harness.cli.output import say
 
     say(line)
+
+
+def _project_flags(arguments: Sequence[str]) -> list[str]:
+    """What `replay.toml` adds to a command line. Its top is for `replay`, and a table is for that command."""
+    typed = {argument.partition("=")[0] for argument in arguments}
+    if not PROJECT_FILE.is_file() or typed & {"--help", "-h", "--version", "--published"}:
+        return []
+    try:
+        project = tomllib.loads(PROJECT_FILE.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise BadInput(
+            f'can\'t read {PROJECT_FILE}: {error}; write lines such as analyzer = "far15"'
+        ) from None
+    tables = {name: project.pop(name) for name in list(project) if isinstance(project[name], dict)}
+    if unknown := sorted(tables.keys() - {"replay", *COMMANDS}):
+        raise BadInput(f"{PROJECT_FILE} has a table [{unknown[0]}], and there is no such command; remove it")
+    command = arguments[0] if arguments and arguments[0] in COMMANDS else "replay"
+    flags = {flag_of(key.lstrip("-")): value for key, value in project.items()}
+    if command != "replay":
+        own = {field.name for field in fields(_SHARING.get(command, Options))}
+        # What `eval` can judge offline is seldom what is replayed.
+        shared = own & {"jobs", *(field.name for field in fields(AnalyzerOptions))} - {
+            command == "eval" and "analyzer"
+        }
+        flags = {flag: flags[flag] for flag in flags if flag in map(flag_of, shared)}
+    flags |= {flag_of(key.lstrip("-")): value for key, value in tables.get(command, {}).items()}
+    # An eager table goes with the analyzer that it was written beside.
+    overruled = typed | ({"--eager"} if "--analyzer" in typed else set())
+    return [
+        flag if value is True else f"{flag}={value}"
+        for flag, values in flags.items()
+        for value in (values if isinstance(values, list) else [values])
+        if flag not in overruled and value is not False
+    ]

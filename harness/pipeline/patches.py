@@ -51,8 +51,12 @@ _watches: dict[int, _Watch] = {}
 
 def note_error(message: object, cause: BaseException | None = None) -> None:
     """Fails the call that is running. A thread belongs to none, so its error counts against them all."""
-    error = RunFailed(f"{type(message).__name__}: {message}" if message is cause else str(message))
-    error.__cause__ = cause or sys.exception()
+    cause, text = cause or sys.exception(), str(message)
+    # Pipecat's and asyncio's words for an exception name their own objects, and not its type.
+    if cause and (message is cause or "exception" in text.lower()):
+        text = f"{type(cause).__name__}: {cause}"
+    error = RunFailed(text)
+    error.__cause__ = cause
     own = _own_watch.get()
     for watch in [own] if own else _watches.values():
         watch.errors.append(error)
@@ -68,16 +72,19 @@ def take_over_logging() -> None:
             real(self, handler_id)
 
     def error(real: Around, self: Any, message: object, /, *args: Any, **kwargs: Any) -> None:
+        if not isinstance(self, logging.Logger):
+            note_error(str(message).format(*args, **kwargs) if args or kwargs else message)
+        elif self.name == "asyncio" and kwargs.get("exc_info"):
+            note_error(message, kwargs["exc_info"][1])
         # A library's own threads, such as a Dask worker's, log errors that are no call's.
-        is_callback = getattr(self, "name", "") == "asyncio" and kwargs.get("exc_info")
-        if not isinstance(self, logging.Logger) or _own_watch.get() or is_callback:
-            note_error(" ".join(map(str, (message, *args))), is_callback[1] if is_callback else None)
+        elif _own_watch.get():
+            note_error(str(message) % args if args else message)
         real(self, message, *args, **kwargs)
 
     def create_task(real: Around, *args: Any, **kwargs: Any) -> asyncio.Task:
         task = real(*args, **kwargs)
         if watch := _own_watch.get():
-            task.add_done_callback(lambda done: _is_unheard(done) and watch.crashed.append(done))
+            task.add_done_callback(lambda done: watch.crashed.extend(filter(_is_unheard, [done])))
         return task
 
     patches = [

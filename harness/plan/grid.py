@@ -243,11 +243,9 @@ def plan_grid(
         vad = dict(zip(axes, values, strict=True))
         variant = [str(condition)] if len(conditions) > 1 else []
         variant += [f"{name}={value:g}" for name, value in vad.items() if len(axes[name]) > 1]
-        variant += [f"stt={agent.stt}"] if len({each and each.stt for each in agents}) > 1 else []
+        variant += [f"stt={agent.stt}"] if agent and len(set(options.stt_latency)) > 1 else []
         variant += (
-            [str(agent.stt_faults)]
-            if len({each and each.stt_faults for each in agents}) > 1 and any(agent.stt_faults)
-            else []
+            [str(agent.stt_faults)] if agent and any(agent.stt_faults) and options.stt_fault[1:] else []
         )
         variant += [f"filter={audio_filter.name}"] if audio_filter and len(filters) > 1 else []
         configurations += [

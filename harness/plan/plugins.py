@@ -104,8 +104,8 @@ def inspected(plugin: Plugin) -> Plugin:
                 f"{plugin.name} leaves turns to its {service}, and the simulated one can't judge them; "
                 "leave that strategy out"
             )
-    if vad := getattr(built, "vad_analyzer", None):
-        plugin = replace(plugin, vad=VadSettings(**vad.params.model_dump(include=set(VadSettings._fields))))
+    if own := getattr(built, "vad_analyzer", None):
+        plugin = replace(plugin, vad=VadSettings(**own.params.model_dump(include=set(VadSettings._fields))))
     # Where no analyzer promises an end, it is Pipecat's timeout.
     timeout = getattr(built, "user_turn_stop_timeout", STOP_TIMEOUT_S)
     stops = [part for part in parts if isinstance(part, strategy)]
@@ -196,7 +196,7 @@ def _users_modules() -> set[Path]:
     )
     theirs = [*_OUR_FOLDERS, *(Path(folder).resolve() for folder in installed)]
     names = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    files = (Path(name).resolve() for name in names if str(name).endswith(".py"))
+    files = (Path(str(name)).resolve() for name in names if str(name).endswith(".py"))
     return {file for file in files if not any(map(file.is_relative_to, theirs)) and file.is_file()}
 
 

@@ -64,7 +64,7 @@ def test_a_smart_turn_file_works_as_it_is(replay):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("1 / 0", "division by zero"), ("exit(0)", "SystemExit"), ("time.sleep(600)", "hung")],
+    [("1 / 0", "division by zero"), ("exit(0)", "SystemExit"), ("any(iter(int, 1))", "hung")],
 )
 def test_a_faulty_plug_in_fails_with_the_silences_id_and_keeps_what_finished(
     replay, monkeypatch, fault, cause
@@ -72,10 +72,11 @@ def test_a_faulty_plug_in_fails_with_the_silences_id_and_keeps_what_finished(
     if cause == "hung":
         monkeypatch.setattr(runner, "PATIENCE_S", 3)
     Path("faulty.py").write_text(FAULTY.format(fault=fault))
-    finished = replay("--analyzer", "faulty.py", *QUICK)
+    finished = replay("--analyzer", "faulty.py", *QUICK, *["--traceback"] * (fault == "1 / 0"))
     first, second = load_bundled_set("bundled").limited(2).silences
     assert (finished.code, finished.out) == (1, "")
     assert re.search(f"{second.id}.*{cause}", finished.err)
+    assert ('faulty.py", line 9' in finished.err) == (cause == "division by zero")
     [folder] = Path("results").iterdir()
     assert json.loads((folder / "run.json").read_text())["status"] == "failed"
     assert {json.loads(line)["id"] for line in (folder / "events.jsonl").read_text().splitlines()} == {
@@ -131,6 +132,7 @@ def test_the_api_takes_a_strategy_factory_inside_a_running_loop_at_8_khz(tmp_pat
     assert streaming.outcomes[0].commit_s is not None
 
 
+KINDS = "from pipecat.turns.user_turn_strategies import *\n"
 THREE_LINES = """
 from pipecat.turns.user_start import MinWordsUserTurnStartStrategy
 from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
@@ -220,13 +222,11 @@ def test_an_analyzer_may_have_no_backstop(inspect_here):
         ({"mine": THREE_LINES + "import scenarios", "scenarios": ""}, "your `scenarios`, which clashes"),
         ({"mine": "import sys; sys.exit(0)"}, "SystemExit"),
         (
-            {"mine": "from pipecat.turns.user_turn_strategies import *; s = ExternalUserTurnStrategies()"},
+            {"mine": KINDS + "s = ExternalUserTurnStrategies()"},
             "its STT",
         ),
         (
-            {
-                "mine": "from pipecat.turns.user_turn_strategies import *; s = FilterIncompleteUserTurnStrategies()"
-            },
+            {"mine": KINDS + "s = FilterIncompleteUserTurnStrategies()"},
             "its LLM",
         ),
     ],
