@@ -32,6 +32,8 @@ Result = TypeVar("Result")
 
 # Several calls start at different places in this many windows, so that they don't all pause together.
 _WINDOWS_FOR_CALLS = 24
+# Dozens of calls make more decisions in this long than one call does in minutes.
+_CAPACITY_TRIAL_S = 10
 _MOST_STEAL = 0.02
 _MOST_OTHER_CORES = 0.25
 
@@ -72,7 +74,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
         return results
 
     def capacity(audio: CallAudio) -> Capacity:
-        trial = partial(loaded_trial, audio, seconds)
+        trial = partial(loaded_trial, audio, min(seconds, _CAPACITY_TRIAL_S))
         return find_capacity(trial, options.max_late_ms, options.max_delay_ms, options.repeats)
 
     repeats = stage(
