@@ -41,9 +41,7 @@ def main() -> None:
             shown, took = timed(*flags, *sys.argv[1:], "--out", f"{scratch}/runs")
             silences = load_run(next(Path(scratch).glob("runs/*/run.json")).parent).record.scenarios.silences
         windows_s = silences * (BEFORE_S + AFTER_S)
-        print(
-            f"{name:20} {took:6.2f} s, outcomes at {shown:5.2f} s; {windows_s / took:.0f}x {windows_s:.0f} s of windows"
-        )
+        print(f"{name:20} {took:6.2f} s, outcomes at {shown:5.2f} s; {windows_s / took:.0f}x real time")
 
 
 if __name__ == "__main__":

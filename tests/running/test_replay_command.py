@@ -82,7 +82,7 @@ def test_a_run_cut_short_resumes_and_keeps_what_was_whole(replay):
     [run] = replay(*TIMER, "--limit", 4, "--json").runs
     log = Path(run["dir"]) / "events.jsonl"
     # A mark in the first silence survives only if that silence is not replayed.
-    whole = log.read_bytes().replace(b'"audio_start"', b'"marked"', 1)
+    whole = log.read_bytes().replace(b'"peaks": [', b'"peaks": [99, ', 1)
     log.write_bytes(whole[: len(whole) * 6 // 10])
     (Path(run["dir"]) / "run.json").write_text("{")
     assert replay(*TIMER, "--limit", 4, "--json").runs == [run]
