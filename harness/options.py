@@ -224,8 +224,8 @@ class ImportOptions(Options):
 
     Attributes:
         user_channel: The user's channel in the recordings: a number from 0, left or right.
-        labels: An RTTM, TextGrid or Audacity file for the recordings, or a folder of them. Repeatable.
-        user: The user's name in the labels. Repeatable.
+        labels: A transcript (JSON, WebVTT, SRT), labels (RTTM, TextGrid, Audacity) or a folder. Repeatable.
+        user: The user's name in the transcript, the labels or the tracks' file names. Repeatable.
         ignore: A tier or label name that is not a speaker. Repeatable.
         ami_dir: The folder with AMI's headset recordings. Default: where the annotations are.
         split: Only the AMI meetings of this split.

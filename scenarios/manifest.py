@@ -2,9 +2,10 @@
 
 import csv
 import io
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from scenarios.audio import AudioInfo, pick_channel, probe
@@ -18,8 +19,8 @@ from scenarios.cells import (
     shown,
 )
 from scenarios.errors import ScenarioError
-from scenarios.files import drafted
-from scenarios.recordings import RecordingFinder
+from scenarios.files import drafted, relative_to
+from scenarios.recordings import RecordingFinder, readable
 from scenarios.silence import Label, Silence
 from scenarios.table import COLUMNS, Faults, Table, read_table
 
@@ -60,14 +61,16 @@ def write_manifest(path: Path, silences: Iterable[Silence]) -> None:
 
 def encode_manifest(path: Path, silences: Iterable[Silence]) -> bytes:
     """What a manifest at `path` holds."""
-    text, folder = io.StringIO(), path.parent.resolve()
+    text = io.StringIO()
     writer = csv.DictWriter(text, COLUMNS)
     writer.writeheader()
     for silence in silences:
         row = {column: getattr(silence, column) for column in COLUMNS}
-        row["audio"] = os.path.relpath(silence.audio.parent.resolve() / silence.audio.name, folder)
+        row["audio"] = relative_to(path, silence.audio)
         row["tags"] = "|".join(silence.tags)
-        writer.writerow({key: protect(cell) if isinstance(cell, str) else cell for key, cell in row.items()})
+        writer.writerow(
+            {key: protect(readable(cell)) if isinstance(cell, str) else cell for key, cell in row.items()}
+        )
     return text.getvalue().encode()
 
 
@@ -75,7 +78,9 @@ def parse_rows(table: Table, finder: RecordingFinder) -> dict[int, Silence]:
     """Silences by line. Faults go to the table; a bad row is kept if its audio can still be checked."""
     times = (row.get(column, "") for row in table.rows.values() for column in TIME_COLUMNS)
     marks = decimal_marks(times, table.delimiter)
-    locate = _recording if "audio" in table.columns else _headset
+    locate = partial(_headset, finder)
+    if "audio" in table.columns:
+        locate = partial(_recording, finder, _short_names(table, finder))
     silences: dict[int, Silence] = {}
     line_of_id: dict[str, int] = {}
     for line, row in table.rows.items():
@@ -88,7 +93,7 @@ def parse_rows(table: Table, finder: RecordingFinder) -> dict[int, Silence]:
             with table.faults.on(line):
                 seconds[column] = _seconds(column, cells[column], marks, label)
         with table.faults.on(line):
-            audio, channel, conversation, speaker = locate(cells, finder)
+            audio, channel, conversation, speaker = locate(cells)
             t = seconds["t"] or 0.0
             silences[line] = silence = Silence(
                 id=cells["id"] or f"{speaker}@{t:.3f}",
@@ -137,15 +142,25 @@ def _file_name(column: str, cell: str) -> str:
     return name
 
 
-def _recording(cells: dict[str, str], finder: RecordingFinder) -> tuple[Path, int | None, str, str]:
+def _short_names(table: Table, finder: RecordingFinder) -> dict[Path, str]:
+    recordings = set()
+    for cell in {row.get("audio", "") for row in table.rows.values()}:
+        with suppress(ScenarioError):
+            recordings.add(finder.find(_file_name("audio", cell)))
+    return finder.short_names(recordings)
+
+
+def _recording(
+    finder: RecordingFinder, names: dict[Path, str], cells: dict[str, str]
+) -> tuple[Path, int | None, str, str]:
     """The file, the channel in it, and names for the conversation and the speaker."""
     audio = finder.find(_file_name("audio", cells["audio"]))
     channel = parse_channel(cells["channel"])
-    name = finder.short_name(audio)
+    name = names[audio]
     return audio, channel, name, name if channel is None else f"{name}:{channel}"
 
 
-def _headset(cells: dict[str, str], finder: RecordingFinder) -> tuple[Path, int | None, str, str]:
+def _headset(finder: RecordingFinder, cells: dict[str, str]) -> tuple[Path, int | None, str, str]:
     """As `_recording`, for the published form, whose `channel` picks a file."""
     meeting = _file_name("meeting", cells["meeting"])
     if (headset := parse_channel(cells["channel"])) is None:

@@ -119,7 +119,7 @@ def read_pass(
     def tone(silence: Silence, cut: int, length: int) -> Samples:
         speechless = recorded[:cut][index(silence.t) : index(silence.t + min(quiet_s(silence), cut / rate))]
         around = recorded[max(0, index(silence.t - BEFORE_S)) : cut]
-        return _room_tone(length, speechless, around, np.random.default_rng(silence.seed))
+        return room_tone(length, speechless, around, np.random.default_rng(silence.seed))
 
     parts, pieces, offsets = [], [], []
     resume = delay = 0
@@ -191,7 +191,7 @@ def to_pcm(scaled: NDArray[np.floating]) -> NDArray[np.int16]:
     return scaled.clip(-_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16)
 
 
-def _room_tone(length: int, source: Samples, recorded: Samples, rng: np.random.Generator) -> Samples:
+def room_tone(length: int, source: Samples, recorded: Samples, rng: np.random.Generator) -> Samples:
     """Tiles of the speechless `source` or, if that is too short, noise at the floor of `recorded`.
 
     With the same generator state, a longer stretch always begins with the shorter one.

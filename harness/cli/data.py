@@ -39,7 +39,7 @@ def import_(
     """Make a manifest from your own recordings or labels, and say what was left out.
 
     Args:
-        source: Calls with a channel for each party, label files, folders, AMI annotations or eot-bench data.
+        source: Recordings, their transcripts or labels, folders, AMI annotations or eot-bench data.
     """
     from harness.cli import output
     from harness.reports.importing import import_summary
@@ -58,7 +58,9 @@ def import_(
         output.say(
             f"The manifest that was in {imported['manifest']} is now in {imported['earlier_manifest']}"
         )
-    output.say(f"Saved. To replay it: replay --scenarios {shlex.quote(imported['manifest'])}")
+    manifest = shlex.quote(imported["manifest"])
+    output.say(f"Saved. To replay it: replay --scenarios {manifest}")
+    output.say(f"To check its labels by ear: replay review {manifest}")
 
 
 def review(manifest: Path, *, model: str | None = None, port: int = 0, no_open: bool = False) -> None:

@@ -207,13 +207,14 @@ def _gap_of(silence: Silence) -> float | None:
         return silence.gap_s
     import soundfile
 
+    from scenarios.labelling.silero import Track as Channel
     from scenarios.labelling.silero import listen, speech_regions
 
     start = to_samples(silence.t)
     samples = read_audio(silence.audio, start, start + to_samples(MAX_PAUSE_S), channel=silence.channel)
     with TemporaryDirectory() as folder:
         soundfile.write(after := Path(folder, "after.wav"), samples, SAMPLE_RATE)
-        regions = speech_regions(listen([(after, 0)], "pipecat").probability[0], decimals=2)
+        regions = speech_regions(listen([Channel(after, 0)], "pipecat").probability[0], decimals=2)
     # Speech that is there from the start is the tail of the last word.
     if gap_s := next((region.start for region in regions if region.start >= 0.1), None):
         return gap_s

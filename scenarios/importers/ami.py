@@ -12,7 +12,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from scenarios.errors import ScenarioError
-from scenarios.labelling.silero import SileroCopy, listen, speech_regions
+from scenarios.labelling.silero import SileroCopy, Track, listen, speech_regions
 from scenarios.labelling.speech import Conversation, Span, Speaker, Timeline, User, joined, text_of
 
 MEETINGS_FILE = "corpusResources/meetings.xml"
@@ -139,14 +139,14 @@ def hear_meeting(
 ) -> Conversation:
     """Speech comes from each headset's recording, or from word times where that is missing."""
     present = [headset for headset in headsets if headset.is_file()]
-    heard = listen([(headset, 0) for headset in present], silero).probability if present else ()
+    heard = listen([Track(headset, 0) for headset in present], silero).probability if present else ()
     probabilities = dict(zip(present, heard, strict=True))
     users = []
     for participant, headset in zip(participants, headsets, strict=True):
         tags: tuple[str, ...] = (split_of(meeting),)
         if headset in probabilities:
-            # The published labels have times in tenths of a second.
-            regions = speech_regions(probabilities[headset], decimals=1)
+            # The published labels are padded, and have times in tenths of a second.
+            regions = speech_regions(probabilities[headset], pad_s=0.03, decimals=1)
         else:
             regions = [Span(word.start, word.end) for word in participant.words]
             tags += ("word-times",)

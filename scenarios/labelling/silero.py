@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from scenarios.audio import SAMPLE_RATE, Samples, read_audio
+from scenarios.audio import SAMPLE_RATE, Samples, in_frames, read_channels
 from scenarios.labelling.speech import Span
 
 FRAME = 512
@@ -20,9 +20,18 @@ _CONTEXT = 64
 _BLOCK = 1000 * FRAME
 # The second pass clears its state after every 2 s of clear non-speech.
 _QUIET_PROBABILITY, _QUIET_FRAMES = 0.1, 62
+# The model misses quiet speech, so a track is raised to this loudness, by 60 dB at most.
+_LOUDNESS, _MAX_GAIN = 0.1, 1000
 
 SileroCopy = Literal["pipecat", "package"]
-Track = tuple[Path, int]
+
+
+class Track(NamedTuple):
+    """A channel of a recording, which is None if it is mono, and its `loudness` if that is known."""
+
+    path: Path
+    channel: int | None
+    loudness: float = 1.0
 
 
 class Frames(NamedTuple):
@@ -30,6 +39,12 @@ class Frames(NamedTuple):
 
     probability: NDArray[np.float32]
     level_db: NDArray[np.float32]
+
+
+def loudness(samples: Samples) -> float:
+    """The RMS that the loudest 3 s exceed, which a click or a beep doesn't change."""
+    powers = np.sort(np.square(in_frames(samples, FRAME)).mean(axis=1))
+    return float(np.sqrt(powers[-1 - min(100, len(powers) // 20)])) if len(powers) else 0.0
 
 
 def listen(tracks: Sequence[Track], copy: SileroCopy, *, twice: bool = False) -> Frames:
@@ -41,31 +56,40 @@ def listen(tracks: Sequence[Track], copy: SileroCopy, *, twice: bool = False) ->
     session, rate = _session(copy), np.array(SAMPLE_RATE)
     passes = 2 if twice else 1
     state = np.zeros((2, passes * len(tracks), 128), np.float32)
-    quiet = np.zeros(passes * len(tracks), int)
-    cleared = np.arange(len(quiet)) >= len(tracks)
+    quiet = dict.fromkeys(range(len(tracks), passes * len(tracks)), 0)
     nothing = np.zeros((len(tracks), 0), np.float32)
     probabilities, levels = [nothing], [nothing]
     for block in _blocks(tracks):
         power = np.square(block[:, _CONTEXT:]).reshape(len(tracks), -1, FRAME).mean(axis=2)
         levels.append(10 * np.log10(power + 1e-12))
-        batch = np.tile(block, (passes, 1))
+        gains = [[_gain(track, row)] for track, row in zip(tracks, block, strict=True)]
+        batch = np.tile((block * np.array(gains, np.float32)).clip(-1, 1), (passes, 1))
         scores = np.empty((len(batch), power.shape[1]), np.float32)
         for frame in range(scores.shape[1]):
             window = batch[:, frame * FRAME : (frame + 1) * FRAME + _CONTEXT]
             score, state = session.run(None, {"input": window, "state": state, "sr": rate})
             scores[:, frame] = score[:, 0]
-            quiet = (quiet + 1) * (score[:, 0] < _QUIET_PROBABILITY)
-            if (due := cleared & (quiet >= _QUIET_FRAMES)).any():
-                state[:, due] = quiet[due] = 0
+            for row, frames in quiet.items():
+                quiet[row] = (frames + 1) * (score.item(row) < _QUIET_PROBABILITY)
+                if quiet[row] >= _QUIET_FRAMES:
+                    state[:, row] = quiet[row] = 0
         probabilities.append(scores.reshape(passes, len(tracks), -1).max(axis=0))
     return Frames(np.hstack(probabilities), np.hstack(levels))
+
+
+def _gain(track: Track, block: Samples) -> float:
+    """A block that is far louder than the rest of its track is raised less."""
+    if track.loudness >= _LOUDNESS:
+        return 1.0
+    return max(1.0, _LOUDNESS / max(track.loudness, loudness(block) / 2, _LOUDNESS / _MAX_GAIN))
 
 
 def _blocks(tracks: Sequence[Track]) -> Iterator[Samples]:
     """Whole frames, led by the samples that the model wants to see before the first."""
     context = np.zeros((len(tracks), _CONTEXT), np.float32)
     for start in count(0, _BLOCK):
-        parts = [read_audio(path, start, start + _BLOCK, channel=channel) for path, channel in tracks]
+        read = {path: read_channels(path, start, start + _BLOCK) for path in {track.path for track in tracks}}
+        parts = [read[track.path][track.channel or 0] for track in tracks]
         length = max(map(len, parts)) // FRAME * FRAME
         if not length:
             return
@@ -94,16 +118,15 @@ def _session(copy: SileroCopy) -> onnxruntime.InferenceSession:
 SPEECH_PROBABILITY = 0.5
 _SILENCE_PROBABILITY = 0.35
 _MIN_SPEECH_S = _MIN_SILENCE_S = 0.1
-_PAD_S = 0.03
 
 
-def speech_regions(probability: NDArray[np.float32], decimals: int) -> list[Span]:
+def speech_regions(probability: NDArray[np.float32], pad_s: float = 0, decimals: int = 3) -> list[Span]:
     """One track's regions, with times rounded to `decimals` but never past its end."""
     length_s = round(len(probability) * FRAME_S, 3)
     return [
         Span(
-            round(max(0.0, start * FRAME_S - _PAD_S), decimals),
-            min(length_s, round(end * FRAME_S + _PAD_S, decimals)),
+            round(max(0.0, start * FRAME_S - pad_s), decimals),
+            min(length_s, round(end * FRAME_S + pad_s, decimals)),
         )
         for start, end in _runs(probability)
         if (end - start) * FRAME_S > _MIN_SPEECH_S

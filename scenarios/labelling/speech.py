@@ -18,6 +18,10 @@ class Span(NamedTuple):
     end: float
     text: str = ""
 
+    @property
+    def seconds(self) -> float:
+        return elapsed(self.start, self.end)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Speaker:
@@ -71,6 +75,11 @@ def elapsed(start: float, end: float) -> float:
     return round(end - start, 3)
 
 
+def overlap(first: Span, second: Span) -> float:
+    """Negative for the distance between spans that lie apart."""
+    return min(first.end, second.end) - max(first.start, second.start)
+
+
 def joined(spans: Iterable[Span], within_s: float) -> list[Span]:
     """Ordered spans, with those that overlap or are less than `within_s` apart made one."""
     runs: list[list[Span]] = []
@@ -109,6 +118,23 @@ class Timeline:
 
     def overlaps(self, start: float, end: float) -> bool:
         return self.latest_end(end) > round(start, 3)
+
+    def first_from(self, t: float) -> Span | None:
+        index = bisect_left(self._starts, t)
+        return self._spans[index] if index < len(self._spans) else None
+
+    def overlapping(self, span: Span) -> list[Span]:
+        near = self.last_within(span.start, span.end, len(self._spans))
+        return [other for other in near if other.end > span.start]
+
+    def covered(self, spans: Iterable[Span]) -> float:
+        """The seconds of `spans` that these overlap."""
+        return sum(overlap(span, other) for span in spans for other in self.overlapping(span))
+
+    def closest(self, span: Span, reach_s: float) -> Span | None:
+        """The one that overlaps `span` most, or else the nearest within reach."""
+        near = self.overlapping(Span(span.start - reach_s, span.end + reach_s))
+        return max(near, key=lambda other: overlap(span, other), default=None)
 
     def last_within(self, start: float, end: float, most: int) -> list[Span]:
         """Up to `most` spans, the latest, of those that reach into a stretch."""

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def test_a_bare_call_is_labelled_though_the_agent_takes_seconds(replay, call):
     summary, silences = imported(replay, record(Path("call.wav"), call), "--user-channel", "left")
     assert_the_calls_labels(silences)
     assert {(silence.audio.name, silence.channel) for silence in silences} == {("call.wav", 0)}
-    assert "cut off counts as finished" in summary["notes"][-1]
+    assert "cut off and gave way counts as finished" in summary["notes"][-1]
 
 
 @pytest.mark.parametrize(("db", "delay_s", "gains"), [(-15, 0, 1), (-20, 0.3, 1), (-20, 0, (0.1, 1))])
@@ -49,7 +50,7 @@ def test_a_folder_of_calls_in_several_formats_keeps_each_apart(replay, call):
 
 
 def test_block_size_does_not_change_what_is_heard(tmp_path, call, monkeypatch):
-    tracks = [(record(tmp_path / "call.wav", call), channel) for channel in (0, 1)]
+    tracks = [silero.Track(record(tmp_path / "call.wav", call), channel) for channel in (0, 1)]
     whole = silero.listen(tracks, "pipecat", twice=True)
     monkeypatch.setattr(silero, "_BLOCK", 37 * silero.FRAME)
     np.testing.assert_array_equal(silero.listen(tracks, "pipecat", twice=True), whole)
@@ -62,7 +63,7 @@ def test_regions_match_those_of_sileros_own_package(replay, call):
     theirs = package.get_speech_timestamps(
         read_audio(audio, channel=0), package.load_silero_vad(onnx=True), min_speech_duration_ms=100
     )
-    ours = speech_regions(silero.listen([(audio, 0)], "package").probability[0], decimals=3)
+    ours = speech_regions(silero.listen([silero.Track(audio, 0)], "package").probability[0], pad_s=0.03)
     assert len(ours) >= 2
     assert [span[:2] for span in ours] == [(s["start"] / 16_000, s["end"] / 16_000) for s in theirs]
     assert_the_calls_labels(imported(replay, audio, "--user-channel", 0, "--silero", "package")[1])
@@ -74,8 +75,8 @@ def test_regions_match_those_of_sileros_own_package(replay, call):
         ([0, 1], (), "name the user's with --user-channel"),
         ([0, 1], ("--user-channel", 2), "has no channel 2"),
         ([0], ("--user-channel", 0), "has 1 channel,"),
-        ([0, 0], ("--user-channel", 0), "someone else was speaking too"),
-        ([0, 1], ("--user-channel", 0, "--user", "caller"), "--user means nothing"),
+        ([0, 0], ("--user-channel", 0), "copies of one mix"),
+        ([0, 1], ("--user-channel", 0, "--user", "caller"), "no speaker 'caller'"),
         ([0, 1], ("--user-channel", 0, "--max-pause", 5000), "--max-pause 5000 is out of range"),
         ([0, 1], ("--user-channel", 0, "--out", "call.wav"), "must name a .csv file"),
     ],
@@ -90,12 +91,92 @@ def test_a_silent_call_is_refused(replay, frames):
     assert "never speaks" in refusal(replay, audio, "--user-channel", 0)
 
 
-def test_bad_recordings_in_a_folder_are_all_named_before_any_work(replay, call):
-    record(Path("calls/a.wav"), call)
-    Path("calls/b.wav").write_text("not audio")
-    record(Path("calls/c.wav"), call[:, 0])
-    (line,) = refusal(replay, "calls", "--user-channel", 0).splitlines()
-    assert "b.wav" in line and "c.wav" in line and "a.wav" not in line
+def test_every_file_that_gives_nothing_is_named_and_the_rest_are_imported(replay, call):
+    record(Path("elsewhere/good.wav"), call)
+    record(Path("calls/mono.wav"), call[:, 0])
+    record(Path("calls/mix.mp3"), call.sum(axis=1, keepdims=True) * (0.8, 0.5))
+    record(Path("calls/silent.wav"), call * 0)
+    for name in ("text.wav", "empty.m4a", "notes.pdf", "mono.json"):
+        Path("calls", name).write_text("" if "empty" in name else '{"cost": 3}')
+    Path("calls/linked").symlink_to("../elsewhere")
+    Path("calls/loop").symlink_to(".")
+    summary, silences = imported(replay, "calls", "--user-channel", 0, "--jobs", 1)
+    assert {silence.group for silence in silences} == {"linked/good.wav"}
+    reasons = {Path(entry["file"]).name: entry["reason"] for entry in summary["skipped"]}
+    causes = {
+        "mono.wav": "1 channel",
+        "mix.mp3": "copies of one mix",
+        "silent.wav": "never speaks",
+        "text.wav": "can't read",
+        "empty.m4a": "is empty",
+        "notes.pdf": "not named like a recording",
+        "mono.json": "no timed words",
+    }
+    assert reasons.keys() == causes.keys()
+    assert all(cause in reasons[name] for name, cause in causes.items())
+    printed = replay("import", "calls", "--user-channel", 0, "--jobs", 1).out
+    assert all(name in printed for name in causes)
+
+
+@pytest.mark.parametrize("gains", [(0.01, 0.01), (0.005, 1)])
+def test_quiet_calls_are_labelled_as_loud_ones_are(replay, call, gains):
+    audio = record(Path("call.wav"), call * gains)
+    assert_the_calls_labels(imported(replay, audio, "--user-channel", 0)[1])
+
+
+@pytest.mark.parametrize(
+    ("user", "bot", "flags"),
+    [
+        ("call_user.wav", "call_bot.wav", ()),
+        ("user_20250315_1234.wav", "bot_20250315_1234.flac", ("--user-channel", 0)),
+        ("room-7/ann.ogg", "room-7/agent-AJ_x9.ogg", ("--user", "Ann")),
+    ],
+)
+def test_a_track_for_each_party_is_one_call(replay, call, user, bot, flags):
+    record(Path("calls", user), call[: 8 * 16_000, 0])
+    record(Path("calls", bot), call[:, 1])
+    summary, silences = imported(replay, "calls", *flags)
+    assert_the_calls_labels(silences)
+    assert {(silence.audio.name, silence.channel) for silence in silences} == {(Path(user).name, None)}
+    assert [speaker["is_user"] for speaker in summary["speakers"]].count(True) == 1
+    assert summary["reply_s"]["p50"] == pytest.approx(4, abs=0.3)
+    assert Path(bot).name in Path("silences.review/import.json").read_text()
+
+
+def test_tracks_are_paired_within_their_own_call_and_its_mix_is_passed_over(replay, call):
+    for name in ("call", "call_2"):
+        record(Path(f"calls/{name}_user.wav"), call[:, 0])
+        record(Path(f"calls/{name}_bot.wav"), call[:, 1])
+    record(Path("calls/call_merged.wav"), call.sum(axis=1))
+    record(Path("calls/call_3_user.wav"), call[:, 0])
+    summary, silences = imported(replay, "calls", "--jobs", 1)
+    assert {(s.group, s.audio.name) for s in silences} == {
+        ("call", "call_user.wav"),
+        ("call_2", "call_2_user.wav"),
+    }
+    assert [entry["file"] for entry in summary["skipped"]] == [
+        "calls/call_merged.wav",
+        "calls/call_3_user.wav",
+    ]
+
+
+def test_a_latin_1_file_name_is_imported_and_replayed(replay, call):
+    Path("calls").mkdir()
+    record(Path("call.wav"), call).rename(os.fsdecode(b"calls/caf\xe9.wav"))
+    _, silences = imported(replay, "calls", "--user-channel", 0)
+    assert {silence.group for silence in silences} == {"caf\xe9.wav"}
+    quick = ("--analyzer", "timer:1.2", "--limit", 2, "--paced", 0, "--jobs", 1, "--json")
+    assert replay("--scenarios", "silences.csv", *quick).runs[0]["n_complete"] == 1
+
+
+def test_a_cut_off_is_kept_and_counted(replay, call):
+    call = call.copy()
+    call[int(2.9 * 16_000) :, 1][:24_000] += call[int(9.5 * 16_000) :, 1][:24_000]
+    summary, silences = imported(replay, record(Path("call.wav"), call), "--user-channel", 0)
+    (cut_off,) = [silence for silence in silences if "cut-off" in silence.tags]
+    assert (cut_off.label, summary["n_cut_off"]) == ("incomplete", 1)
+    assert (cut_off.t, cut_off.b_onset_s, cut_off.gap_s) == pytest.approx((2.5, 0.4, 1), abs=0.2)
+    assert "It cut in on 1 of" in replay("import", "call.wav", "--user-channel", 0).out
 
 
 def test_a_real_calls_labels_agree_with_those_from_its_rttm(replay, real_data):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from praatio import textgrid
 
+from scenarios.errors import ScenarioError
+from scenarios.importers.label_formats import read_textgrid
 from scenarios.manifest import read_manifest
 from tests.importing.imports import imported, outcomes, refusal
 from tests.scenarios.recordings import record
@@ -83,7 +85,8 @@ def test_one_rttm_serves_a_folder_of_recordings(replay):
     labels = write("all.rttm", rttm("a") + rttm("b") + rttm("elsewhere"))
     summary, silences = imported(replay, "calls", "--labels", labels, "--user", "caller")
     assert [silence.audio.name for silence in silences] == ["a.wav", "a.wav", "b.flac", "b.flac"]
-    assert "elsewhere" in summary["notes"][0] and "unlabelled.wav" in summary["notes"][1]
+    first, second = summary["skipped"]
+    assert "elsewhere" in first["reason"] and second["file"] == "calls/unlabelled.wav"
 
 
 def test_rttm_files_with_the_same_recording_id_stay_apart(replay):
@@ -95,6 +98,63 @@ def test_labels_past_the_end_of_the_recording_are_left_out(replay):
     quiet("call.wav", seconds=4)
     summary, silences = imported(replay, write("call.rttm", rttm()), "--user", "caller")
     assert (outcomes(silences), summary["left_out"]) == (EXPECTED[:1], {"past_audio": 1})
+
+
+def test_a_conversation_with_nothing_to_label_is_named_and_stops_no_other(replay):
+    voicemail = "SPEAKER voicemail 1 1 8 <NA> <NA> caller <NA> <NA>\n"
+    labels = write("all.rttm", rttm() + voicemail + rttm("transfer").replace("caller", "callr"))
+    summary, silences = imported(replay, labels, "--user", "caller")
+    assert outcomes(silences) == EXPECTED
+    first, second = (entry["reason"] for entry in summary["skipped"])
+    assert (
+        "in voicemail, it labels only 'caller'" in first and "in transfer, its speakers are 'callr'" in second
+    )
+
+
+def test_the_speakers_are_shown_so_that_a_misspelt_one_is_noticed(replay):
+    printed = replay("import", write("call.txt", AUDACITY + "10\t12\tcallr\n"), "--user", "caller").out
+    rows = [line.split() for line in printed.splitlines()]
+    assert ["caller", "user", "1", "4"] in rows and ["callr", "other", "side", "1", "2"] in rows
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("xmax = 0.5 ", "xmax = 5.0000001e-01 "),
+        ("café", 'item [2]: ""so"" ! 3'),
+        ('"notes"', '"agent"'),
+        ("xmin = 0.5 ", "xmin = 0.5 ! 7 was wrong"),
+    ],
+)
+def test_details_of_a_textgrid_that_change_no_label_are_no_obstacle(replay, old, new):
+    text = Path(write_grid("call.TextGrid", SPEECH)).read_text()
+    assert old in text
+    grid = write("call.TextGrid", text.replace(old, new))
+    assert outcomes(imported(replay, grid, "--user", "caller")[1]) == EXPECTED
+
+
+def test_a_textgrid_may_start_before_zero(replay):
+    text = Path(write_grid("call.TextGrid", SPEECH)).read_text().replace("xmin = 0.5 ", "xmin = -0.5 ")
+    assert imported(replay, write("call.TextGrid", text), "--user", "caller")[1][0].turn_s == 2.5
+
+
+@pytest.mark.parametrize("in_one_file", [False, True])
+def test_an_aligners_tiers_are_named_for_their_level(replay, in_one_file):
+    tiers = {name: {"words": spans, "phones": spans} for name, spans in SPEECH.items()}
+    if in_one_file:
+        tiers = {"all": {f"{name} - {level}": SPEECH[name] for name in SPEECH for level in tiers[name]}}
+    files = [write_grid(f"day1_{name}.TextGrid", grid) for name, grid in tiers.items()]
+    assert outcomes(imported(replay, *files, "--user", "caller")[1]) == EXPECTED
+
+
+@pytest.mark.parametrize("form", ["long_textgrid", "short_textgrid"])
+def test_a_textgrid_that_was_cut_anywhere_is_refused(tmp_path, form):
+    path = Path(write_grid(str(tmp_path / "call.TextGrid"), SPEECH, form=form))
+    whole = path.read_text().rstrip()
+    for length in range(0, len(whole), 7):
+        path.write_text(whole[:length])
+        with pytest.raises(ScenarioError):
+            read_textgrid(path)
 
 
 def test_every_bad_line_is_reported_at_once(replay):
@@ -112,6 +172,8 @@ def test_every_bad_line_is_reported_at_once(replay):
         ("a.rttm", rttm(), ["caller", "agnet"], "no speaker 'agnet'"),
         ("a.rttm", rttm().replace("agent", "caller"), ["caller"], "labels only 'caller'"),
         ("a.rttm", rttm().replace("agent", "agent two"), ["caller"], "line 3: not an RTTM line"),
+        ("a.rttm", rttm()[:-12], ["caller"], "a.rttm is cut short"),
+        ("a.txt", AUDACITY + "9.5\t12\tcal", ["caller"], "a.txt is cut short"),
         ("a.rttm", "", ["caller"], "labels no speech"),
         ("a.TextGrid", "File type", ["caller"], "as a TextGrid"),
         ("a.docx", "", ["caller"], "nothing to import in a.docx"),

@@ -51,15 +51,41 @@ def test_whoever_speaks_next_decides_the_label():
         pytest.param([(2.2, 2.5, "mm")], [(0, 2), (2.8, 7)], "short_turn", "no_floor", id="mm in a break"),
         pytest.param([(0, 3)], [(2, 5)], "no_floor", "no_floor", id="talked over"),
         pytest.param([(0, 3)], [(2.8, 5)], "complete", "no_floor", id="early reply"),
-        pytest.param([(0, 2), (3.4, 6)], [(2.5, 5)], "collision", "collision", id="both start"),
+        pytest.param([(0, 2), (3.4, 3.8)], [(2.5, 5)], "collision", "collision", id="both start"),
         pytest.param([(0, 2), (4, 6)], [(2.5, 3, "mm-hm")], "incomplete", "incomplete", id="backchannel"),
         pytest.param([(0, 2), (4, 6)], [(2.5, 3, "which one")], "complete", "complete", id="brief question"),
+        pytest.param([(0, 2), (4, 6)], [(2.5, 3, "Tuesday")], "complete", "incomplete", id="one-word reply"),
+        pytest.param([(0, 2), (3.4, 6)], [(2.5, 5)], "incomplete", "collision", id="cut off"),
         pytest.param([(0, 2), (4, 6)], [(2.5, 3)], "short_reply", "short_reply", id="brief, words unknown"),
     ],
 )
 def test_calls_and_meetings_have_their_own_rules(user, other, in_a_call, in_a_meeting):
     assert first_outcome(user, other, "call") == in_a_call
     assert first_outcome(user, other, "meeting") == in_a_meeting
+
+
+@pytest.mark.parametrize(
+    ("other", "resumed", "expected"),
+    [
+        pytest.param((2.6, 6), (3, 5), "cut-off", id="goes on over the reply"),
+        pytest.param((2.6, 6), (4.1, 6.5), "cut-off", id="goes on over it late"),
+        pytest.param((2.6, 3.2), (2.8, 5), "cut-off", id="the reply stops at once"),
+        pytest.param((2.6, 4), (4.3, 6), "cut-off", id="goes on straight after"),
+        pytest.param((2.6, 4, "Sure, I can"), (4.3, 6, "on Friday"), "cut-off", id="the same, with words"),
+        pytest.param((2.6, 8), (5, 7), "complete", id="interrupts a reply"),
+        pytest.param((2.6, 8), (3.8, 4.2), "complete", id="hums over a reply"),
+        pytest.param((2.6, 8), (3.8, 5, "Okay, right."), "complete", id="assents over a reply"),
+        pytest.param((2.6, 4), (5, 7), "complete", id="answers a short reply"),
+        pytest.param((2.6, 6), (6.2, 8), "complete", id="answers a long reply at once"),
+        pytest.param((2.6, 4, "For how many?"), (4.3, 6, "four of us"), "complete", id="answers a question"),
+        pytest.param((2.6, 3, "No."), (3.2, 6, "then I'll wait"), "complete", id="goes on after an answer"),
+        pytest.param((2.6, 3.4, "Mm-hmm."), (3.2, 6), "incomplete", id="the other hums"),
+    ],
+)
+def test_a_cut_off_is_told_from_what_resembles_it(other, resumed, expected):
+    first = label([(0, 2), resumed], [other]).silences[0]
+    assert (first.t, "cut-off" if "cut-off" in first.tags else first.label) == (2, expected)
+    assert first.is_turn_end == (expected == "complete")
 
 
 def test_a_reply_starts_at_its_first_sound():
@@ -87,7 +113,7 @@ def test_every_silence_is_accounted_for_and_no_reply_starts_in_a_pause(user, oth
     for silence in labelled.silences:
         if silence.is_turn_end:
             assert any(elapsed(silence.t, start) == silence.b_onset_s for start, _ in other)
-        else:
+        elif "cut-off" not in silence.tags:
             replies = Speaker.from_spans("o", (Span(*span) for span in other)).utterances
             assert not any(0 <= elapsed(silence.t, reply.start) < silence.gap_s for reply in replies)
     assert label(user[::-1], other[::-1], rules) == labelled

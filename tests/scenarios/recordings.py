@@ -1,14 +1,30 @@
 """Small recordings for tests."""
 
+import av
 import numpy as np
 import soundfile
+import soxr
 
 RATE = 16_000
+CODECS = {"m4a": "aac", "webm": "libopus", "ogg": "libopus", "mp3": "libmp3lame"}
 
 
 def record(path, samples, rate=RATE, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, samples, rate, **options)
+    return path
+
+
+def encode(path, samples, rate=48_000, unsent=(0, 0), **options):
+    """As FFmpeg writes it, at a varying bit rate, and without the packets of the `unsent` seconds."""
+    columns = soxr.resample(samples.astype(np.float32).reshape(len(samples), -1), RATE, rate)
+    layout = "mono" if columns.shape[1] == 1 else "stereo"
+    frame = av.AudioFrame.from_ndarray(columns.reshape(1, -1), "flt", layout)
+    frame.rate, frame.pts = rate, 0
+    with av.open(str(path), "w", options=options) as container:
+        track = container.add_stream(CODECS[path.suffix[1:]], rate, {"abr": "1"}, layout=layout)
+        packets = track.encode(frame) + track.encode(None)
+        container.mux([packet for packet in packets if not unsent[0] < packet.pts / rate < unsent[1]])
     return path
 
 

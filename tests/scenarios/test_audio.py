@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import soundfile
@@ -5,7 +7,7 @@ import soxr
 
 from scenarios.audio import probe, read_audio
 from scenarios.errors import ScenarioError
-from tests.scenarios.recordings import record, talk
+from tests.scenarios.recordings import CODECS, encode, record, talk
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,7 @@ def test_a_part_matches_the_whole_file_resampled(tmp_path, capfd, suffix, subtyp
 
 def test_only_the_samples_needed_are_decoded(tmp_path, monkeypatch):
     path = record(tmp_path / "long.wav", np.zeros(8_000 * 600, np.int16), 8_000)
+    probe(path)
     decoded = []
     read = soundfile.SoundFile.read
 
@@ -64,12 +67,57 @@ def test_channels_are_picked_and_never_mixed(tmp_path):
         read_audio(path, channel=3)
 
 
-@pytest.mark.parametrize("suffix", ["flac", "mp3"])
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3", "webm", "m4a"])
 def test_a_half_copied_file_is_caught_when_probed(tmp_path, suffix):
-    path = record(tmp_path / f"a.{suffix}", talk(10, (0, 10)))
+    path = (encode if suffix in CODECS else record)(tmp_path / f"a.{suffix}", talk(10, (0, 10)))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(ScenarioError, match=f"a.{suffix}"):
         probe(path)
+
+
+def with_length(path, samples, size):
+    data = record(path, samples).read_bytes()
+    path.write_bytes(data[:40] + size.to_bytes(4, "little") + data[44:])
+
+
+def joined(path, samples):
+    halves = zip(np.split(samples, 2), (48_000, 24_000), strict=True)
+    path.write_bytes(b"".join(encode(path, half, rate).read_bytes() for half, rate in halves))
+
+
+AWKWARD = {
+    "a.m4a": encode,
+    "live.webm": partial(encode, live="1"),
+    "gaps.webm": partial(encode, unsent=(3, 6)),
+    "gaps.ogg": partial(encode, unsent=(3, 6), page_duration="20000"),
+    "no length frame.mp3": partial(encode, write_xing="0"),
+    "joined.mp3": joined,
+    "stale.wav": partial(with_length, size=32_000),
+    "zero.wav": partial(with_length, size=0),
+    "piped.wav": partial(with_length, size=2**32 - 1),
+    "gsm.wav": partial(record, subtype="GSM610"),
+    "float.wav": lambda path, samples: record(path, samples * 32768, subtype="FLOAT"),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_what_recorders_really_write_is_read_whole_and_in_time(tmp_path, capfd, name):
+    AWKWARD[name](path := tmp_path / name, talk(10, (0, 2), (8, 9)))
+    assert probe(path).duration_s == pytest.approx(10, abs=0.15)
+    part = read_audio(path, 7 * 16_000)
+    loud = np.flatnonzero(np.abs(part) > 0.1) / 16_000
+    assert (loud[0], loud[-1]) == pytest.approx((1, 2), abs=0.1)
+    assert part[20_000:30_000].std() == pytest.approx(0.2 / 2**0.5, rel=0.15)
+    assert capfd.readouterr().err == ""
+
+
+def test_joined_ogg_files_and_playlists_are_refused(tmp_path):
+    path = record(tmp_path / "a.ogg", talk(1))
+    (tmp_path / "joined.ogg").write_bytes(path.read_bytes() * 2)
+    (tmp_path / "list.mp3").write_text("ffconcat version 1.0\nfile a.ogg\n")
+    for name in ("joined.ogg", "list.mp3"):
+        with pytest.raises(ScenarioError, match=name):
+            probe(tmp_path / name)
 
 
 def test_a_rate_below_the_limit_is_refused(tmp_path):

@@ -254,3 +254,19 @@ def test_the_manifest_in_the_docs_parses(tmp_path):
         (4.2, False),
         (83.4, True),
     ]
+
+
+@pytest.mark.parametrize(
+    ("paths", "groups"),
+    [
+        (["/data/a/audio/call.wav", "/data/b/audio/call.wav"], ["a/audio/call.wav", "b/audio/call.wav"]),
+        (["/home/ann/call.wav", "/Users/bo/calls/a.wav"], ["call.wav", "calls/a.wav"]),
+        (["/home/ann/call.wav", "/home/bo/call.wav"], ["~1/call.wav", "~2/call.wav"]),
+    ],
+)
+def test_recordings_elsewhere_get_names_that_differ_and_name_nobody(tmp_path, paths, groups):
+    (tmp_path / "a.csv").write_text("audio,t,label\n" + "".join(f"{path},1,end\n" for path in paths))
+    silences = manifest.parse_manifest(tmp_path / "a.csv")
+    assert [(silence.group, silence.id) for silence in silences] == [
+        (name, f"{name}@1.000") for name in groups
+    ]
