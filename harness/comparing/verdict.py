@@ -92,7 +92,7 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     challengers = [run for run in rivals if run["baseline"] in names and not run["broken"]]
     judged = [run for run in challengers if {SPLITS, WAIT} <= run["differences"].keys()]
     best = _strongest(judged)
-    undecided = [run for run in judged if not _clearly(run, "worse")]
+    undecided = [run for run in judged if not clearly(run, "worse")]
 
     outcome: Conclusion
     if barred == names:
@@ -117,8 +117,8 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
         baseline=next((run["baseline"] for run in [best, *challengers] if run and run["baseline"]), names[0]),
         choice=best["name"] if best else None,
         outcome=outcome,
-        gains=_clearly(best, "better") if best else [],
-        costs=_clearly(best, "worse") if best else [],
+        gains=clearly(best, "better") if best else [],
+        costs=clearly(best, "worse") if best else [],
         conversations_needed=_conversations_needed(undecided) if outcome == "unclear" else None,
     )
 
@@ -126,9 +126,9 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
 def _strongest(challengers: list[Compared]) -> Compared | None:
     """The quickest that clearly splits less; failing that, the safest that is clearly quicker."""
     # Waits leave out the turn ends with no reply, so no gain makes up for more of those.
-    sound = [run for run in challengers if "unanswered_rate" not in _clearly(run, "worse")]
+    sound = [run for run in challengers if "unanswered_rate" not in clearly(run, "worse")]
     for gain, cost in ((SPLITS, WAIT), (WAIT, SPLITS)):
-        if gaining := [run for run in sound if gain in _clearly(run, "better")]:
+        if gaining := [run for run in sound if gain in clearly(run, "better")]:
             return min(gaining, key=lambda run: (round(headline(run, cost) or 0, 2), headline(run, gain)))
     return None
 
@@ -141,6 +141,6 @@ def _conversations_needed(runs: list[Compared]) -> int | None:
     return min(estimates)[1] if estimates else None
 
 
-def _clearly(run: Compared, verdict: Literal["better", "worse"]) -> list[str]:
+def clearly(run: Compared, verdict: Literal["better", "worse"]) -> list[str]:
     found = run["differences"].items()
     return [key for key, difference in found if METRICS[key].guarded and difference["verdict"] == verdict]

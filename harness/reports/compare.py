@@ -47,8 +47,8 @@ def change_range(metric: Metric, difference: Difference) -> str:
 
 
 def worth_showing(baseline: Compared, run: Compared) -> Iterator[tuple[Metric, Difference]]:
-    """The differences in guarded metrics, less failures that neither run has."""
-    for key, difference in run["differences"].items():
+    """The differences in guarded metrics, less faults that neither run has. None if no silence changed."""
+    for key, difference in run["differences"].items() if run["changed_silences"] else ():
         metric = METRICS[key]
         if metric.guarded and (metric.of(run) or metric.of(baseline) or key == SPLITS):
             yield metric, difference

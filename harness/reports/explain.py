@@ -1,6 +1,5 @@
 """One silence's events as things to draw and as words, for the terminal and the page alike."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -133,7 +132,8 @@ def explain(timeline: Timeline) -> str:
     stop_s = _own_stop(timeline)
     failures = [f"Failed requests to the server: {outcome.server_failures}."] * bool(outcome.server_failures)
     consequence = _for_turn_end(timeline) if outcome.is_turn_end else _for_pause(timeline, stop_s)
-    return " ".join([_cause(timeline, stop_s), *failures, *consequence, *_other_stops(timeline, stop_s)])
+    causes = [_cause(timeline, stop_s), *failures, *_early_reply(outcome)]
+    return " ".join([*causes, *consequence, *_other_stops(timeline, stop_s)])
 
 
 def describe_vad_offset(outcome: Outcome) -> str:
@@ -183,32 +183,30 @@ def _cause(timeline: Timeline, stop_s: float | None) -> str:
     return ending
 
 
-def _for_turn_end(timeline: Timeline) -> Iterator[str]:
-    outcome = timeline.outcome
-    if outcome.eager_s is not None and (outcome.commit_s is None or outcome.eager_s <= outcome.commit_s):
+def _early_reply(outcome: Outcome) -> Iterator[str]:
+    ends = (outcome.commit_s, outcome.heard_again_s)
+    if outcome.eager_s is not None and all(outcome.eager_s <= end for end in ends if end is not None):
         withdrawn = "" if outcome.cancel_s is None else f", and withdrawn at {outcome.cancel_s:.2f} s"
         yield f"A reply was started early, at {outcome.eager_s:.2f} s{withdrawn}."
-    if outcome.wait_s is None:
+
+
+def _for_turn_end(timeline: Timeline) -> Iterator[str]:
+    if (wait_s := timeline.outcome.wait_s) is None:
         yield f"No reply came in the {timeline.end:.1f} s that followed."
     else:
-        yield f"The caller waited {outcome.wait_s:.2f} s for the reply."
+        yield f"The caller waited {wait_s:.2f} s for the reply."
 
 
 def _for_pause(timeline: Timeline, stop_s: float | None) -> Iterator[str]:
     outcome, gap_s = timeline.outcome, timeline.outcome.gap_s or 0
     if outcome.split and not outcome.cut_short:
         unheard = ", but had not yet been heard" if (stop_s or 0) >= gap_s else ""
-        yield f"That split the turn: the caller went on at {gap_s:.2f} s{unheard}."
+        yield f"The caller went on at {gap_s:.2f} s{unheard}, so their turn was split."
     if outcome.talk_over:
-        spoke = [
-            at for at in timeline.times("reply_heard") if at >= (-math.inf if stop_s is None else stop_s)
-        ]
+        spoke = [at for at in timeline.times("reply_heard") if stop_s is None or at >= stop_s]
         yield f"The agent spoke at {spoke[0]:.2f} s." if spoke else "The agent's reply was heard."
-    elif outcome.split:
-        yield "The LLM was called, but its reply was never heard."
     elif outcome.generation:
-        when = "" if outcome.eager_s is None else f", at {outcome.eager_s:.2f} s,"
-        yield f"A reply started early{when} cost an LLM call for nothing."
+        yield "The LLM was called for nothing: its reply was never heard."
 
 
 def _other_stops(timeline: Timeline, stop_s: float | None) -> Iterator[str]:

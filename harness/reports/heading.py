@@ -95,7 +95,7 @@ def timing_warnings(run: Summary) -> Iterator[str]:
     if (run["late_ms_p99"] or 0) > LATE_MS:
         yield (
             f"{run['name']}: paced frames ran {run['late_ms_p99']:.0f} ms late (p99), so the machine was "
-            "busy or the analyzer blocks the loop; to measure again, close other work and give another --out"
+            "busy or the analyzer blocks the loop; to measure again, close other work and add --fresh"
         )
     if run["clock_check"] and (differing := run["clock_check"]["differing"]):
         yield (
@@ -128,7 +128,9 @@ def _set(run: Summary) -> str:
 
 
 def _level(run: Summary) -> str:
-    return "as recorded" if parse_condition(run["settings"]["condition"]).as_recorded else "evened out"
+    return (
+        "the recordings' own" if parse_condition(run["settings"]["condition"]).as_recorded else "evened out"
+    )
 
 
 def _playback(run: Summary) -> str:

@@ -67,11 +67,7 @@ def _row(key: str, brief: str = "", optional: bool = False) -> Row:
 def _observed(key: str) -> Row:
     """For the agent pipeline, where it is seen and not worked out."""
     row = _row(key)
-    return Row(
-        row.label,
-        lambda run: row.cell(run) if run["pipeline"] == "agent" else Cell(DASH),
-        meaning=row.meaning,
-    )
+    return replace(row, cell=lambda run: row.cell(run) if run["pipeline"] == "agent" else Cell(DASH))
 
 
 def _held_out(key: str, brief: str) -> Row:

@@ -117,7 +117,7 @@ def for_terminal(block: str | Line | Table) -> RenderableType:
         table.add_row(*(_terminal_cell(cell, block.narrow, len(row) == 1) for cell in row))
     title: Document = ["", Line(block.title, "title")] if block.title else []
     notes = [Line(note, "note") for note in block.notes]
-    return Group(*map(for_terminal, title), table, *map(for_terminal, notes))
+    return Group(*map(for_terminal, title), *[table] * bool(block.rows), *map(for_terminal, notes))
 
 
 def _terminal_cell(cell: str | Cell, narrow: bool, is_heading: bool) -> Text:
@@ -139,7 +139,8 @@ def _paragraphs(block: str | Line | Table) -> Iterator[str]:
             rule = "|".join(":--" if position in block.word_columns else "--:" for position in columns)
             rows = (_markdown_row(row, len(columns)) for row in block.rows)
             yield _escaped(block.title, bold=True)
-            yield "\n".join([_markdown_row(block.headings, len(columns)), f"|{rule}|", *rows])
+            if block.rows:
+                yield "\n".join([_markdown_row(block.headings, len(columns)), f"|{rule}|", *rows])
             yield from (paragraph for note in block.notes for paragraph in _paragraphs(note))
         case Line(text, "code"):
             yield "\n".join(f"    {line}" for line in visible(text).splitlines())

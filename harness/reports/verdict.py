@@ -1,10 +1,10 @@
 """A verdict in plain words, the same in the terminal and on the page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.comparing.comparison import Compared
-from harness.comparing.verdict import SPLITS, WAIT, Verdict, verdicts
+from harness.comparing.verdict import SPLITS, WAIT, Verdict, clearly, verdicts
 from harness.reports.heading import name_among
 from harness.reports.runs import with_unit
 from harness.reports.tables import Document, Line, counted, label_counts, listed
@@ -39,7 +39,7 @@ def advise(runs: Sequence[Compared]) -> list[Advice]:
             verdict["condition"],
             verdict["runs"],
             f"In {verdict['condition']}: " * several
-            + _in_words(verdict, {name: named[name] for name in verdict["runs"]}),
+            + _in_words(verdict, [named[name] for name in verdict["runs"]]),
             verdict["choice"],
             _pack(verdict, named),
         )
@@ -47,27 +47,20 @@ def advise(runs: Sequence[Compared]) -> list[Advice]:
     ]
 
 
-def cautions(runs: Sequence[Summary]) -> Iterator[str]:
+def cautions(runs: Sequence[Summary]) -> list[str]:
     """Why a run's figures can't be taken as they stand."""
-    broken: dict[str, list[str]] = {}
+    names: dict[str, list[str]] = {}
     for run in runs:
         if fault := run["broken"]:
-            broken.setdefault(f"{fault['why']}; {fault['try']}", []).append(run["name"])
-    for fault_in_words, names in broken.items():
-        yield f"{listed(names)} {'are' if names[1:] else 'is'} broken and can't be chosen: {fault_in_words}."
-    for run in runs:
+            words = f"broken, so never chosen: {fault['why']}; {fault['try']}."
+            names.setdefault(words, []).append(run["name"])
         if fitted := run["fitted_here"]:
-            held_out = METRICS[SPLITS].of(fitted["held_out"] or {})
-            yield (
-                f"The {fitted['what']} of {run['name']} was fitted on {fitted['silences']} of these "
-                "silences, so this replay flatters it. "
-                + (
-                    ""
-                    if held_out is None
-                    else f"Held out, it cut the caller off in {held_out:.0%} of pauses. "
-                )
-                + "Replay calls that it has not seen."
-            )
+            words = f"its {fitted['what']} was fitted on {fitted['silences']} of these silences."
+            if (held_out := METRICS[SPLITS].of(fitted["held_out"] or {})) is not None:
+                words += f" Held out, it cut the caller off in {held_out:.0%} of pauses."
+            words += " This replay flatters it; try calls that it has not seen."
+            names.setdefault(words, []).append(run["name"])
+    return [f"{', '.join(its)}: {words}" for words, its in names.items()]
 
 
 def verdict_report(runs: Sequence[Compared]) -> Document:
@@ -98,12 +91,11 @@ def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | Non
     return None
 
 
-def _in_words(verdict: Verdict, named: dict[str, Compared]) -> str:
-    def called(run: Compared) -> str:
-        return name_among(run, list(named.values()))
-
-    baseline = named[verdict["baseline"]]
-    name, sound = called(baseline), [run for run in named.values() if not run["broken"]]
+def _in_words(verdict: Verdict, runs: list[Compared]) -> str:
+    named = {run["name"]: run for run in runs}
+    baseline, sound = named[verdict["baseline"]], [run for run in runs if not run["broken"]]
+    name, rivals = name_among(baseline, runs), [run for run in sound if run is not baseline]
+    rival = name_among(rivals[0], runs) if len(rivals) == 1 else None
     match verdict["outcome"]:
         case "all_broken":
             return "There is nothing to choose: no run worked well enough to be judged."
@@ -113,56 +105,57 @@ def _in_words(verdict: Verdict, named: dict[str, Compared]) -> str:
             lacking = "pauses" if baseline["n_complete"] else "turn ends"
             return f"These silences include no {lacking}, so they can't weigh cutting in against waiting."
         case "same":
-            return f"No silence ended differently in {listed(map(called, sound))}."
+            return f"No silence ended differently in {listed(name_among(run, runs) for run in sound)}."
+        case "alone" if sound[1:]:
+            return "With no baseline here, nothing is chosen; name one with --baseline."
         case "alone":
-            if sound[1:]:
-                return "With no baseline here, nothing is chosen; name one with --baseline."
             subject = "Only {} can be judged: it" if verdict["barred"] else "{}"
-            return f"{subject.format(called(sound[0]))} {_how_it_feels(sound[0])}."
+            return f"{subject.format(name_among(sound[0], runs))} {_how_it_feels(sound[0])}."
         case "keep":
-            return f"Keep {name}: it {_how_it_feels(baseline)}. Every rival has a clear cost."
-    if verdict["choice"] is None:
-        more = verdict["conversations_needed"]
-        return (
-            f"This set, of {label_counts(baseline)}, is too small to show anything better than {name}, which "
-            f"{_how_it_feels(baseline)}. "
-            + (f"About {counted(more, 'more conversation')} would settle it." if more else "Keep it for now.")
-        )
-    best = named[verdict["choice"]]
-    return f"Choose {called(best)} over {name}{_reasons(best, baseline, verdict['costs'])}"
-
-
-def _how_it_feels(run: Summary) -> str:
-    splits, wait = figure(run, SPLITS), figure(run, WAIT)
-    return f"cuts the caller off in {splits} of pauses, and answers after {wait} on average"
+            why = "Every rival has a clear cost"
+            if rival:
+                why = f"{rival} has clear costs: {_costs(rivals[0], baseline, clearly(rivals[0], 'worse'))}"
+            return f"Keep {name}: it {_how_it_feels(baseline)}. {why}."
+    if verdict["choice"]:
+        best = named[verdict["choice"]]
+        return f"Choose {name_among(best, runs)} over {name}{_reasons(best, baseline, verdict['costs'])}"
+    aim = f"tell {rival} from" if rival else "show anything better than"
+    more = verdict["conversations_needed"]
+    return (
+        f"This set, of {label_counts(baseline)}, is too small to {aim} {name}, "
+        f"which {_how_it_feels(baseline)}. "
+        + (f"About {counted(more, 'more conversation')} would settle it." if more else "Keep it for now.")
+    )
 
 
 def _reasons(run: Compared, baseline: Compared, costs: Sequence[str]) -> str:
-    def against(key: str) -> str:
-        noise = key in run["differences"] and run["differences"][key]["verdict"] == "noise"
-        return f"against {figure(baseline, key)}{', within noise' if noise else ''}"
-
+    when = ""
     if WAIT in costs:
         when = " if being cut off is worse for your callers than waiting"
-    else:
-        when = " if waiting is worse for your callers than being cut off" if SPLITS in costs else ""
-    words = (
-        f"{when}: it cuts the caller off in {figure(run, SPLITS)} of pauses ({against(SPLITS)}), "
-        f"and answers after {figure(run, WAIT)} on average ({against(WAIT)})."
-    )
-    others = [
-        f"{_lower_first(METRICS[key].label)} {figure(run, key)} ({against(key)})"
-        for key in costs
-        if key not in (SPLITS, WAIT) and not (WAIT in costs and key.startswith("response_s"))
-    ]
-    if others:
-        words += f" {'Its other' if when else 'Its'} clear costs: {'; '.join(others)}."
+    elif SPLITS in costs:
+        when = " if waiting is worse for your callers than being cut off"
+    words = f"{when}: it {_how_it_feels(run, baseline)}."
+    if others := [key for key in costs if key not in (SPLITS, WAIT)]:
+        words += f" Its {'other ' * bool(when)}clear costs: {_costs(run, baseline, others)}."
     elif not when:
         words += " It is not clearly worse in any way."
     if run["core_share"] and baseline["core_share"]:
-        words += f" It takes {figure(run, 'core_share')} of a core ({against('core_share')})."
+        words += f" It takes {figure(run, 'core_share')} of a core{_against(run, baseline, 'core_share')}."
     return words
 
 
-def _lower_first(label: str) -> str:
-    return label[0].lower() + label[1:]
+def _how_it_feels(run: Compared, baseline: Compared | None = None) -> str:
+    return (
+        f"cuts the caller off in {figure(run, SPLITS)} of pauses{_against(run, baseline, SPLITS)}, "
+        f"and answers after {figure(run, WAIT)} on average{_against(run, baseline, WAIT)}"
+    )
+
+
+def _costs(run: Compared, baseline: Compared, keys: Sequence[str]) -> str:
+    costs = (f"{METRICS[key].label} {figure(run, key)}{_against(run, baseline, key)}" for key in keys)
+    return "; ".join(cost[0].lower() + cost[1:] for cost in costs)
+
+
+def _against(run: Compared, baseline: Compared | None, key: str) -> str:
+    noise = key in run["differences"] and run["differences"][key]["verdict"] == "noise"
+    return f" (against {figure(baseline, key)}{', within noise' * noise})" if baseline else ""

@@ -40,7 +40,8 @@ def test_the_verdict_states_the_trade(replay, saved):
     page = written(replay("report", saved.hasty, saved.patient))
     assert headline(page) == (
         "Choose patient over hasty if being cut off is worse for your callers than waiting: it cuts the "
-        "caller off in 0% of pauses (against 100%), and answers after 2.80 s on average (against 1.10 s)."
+        "caller off in 0% of pauses (against 100%), and answers after 2.80 s on average (against 1.10 s). "
+        "Its other clear costs: median wait for the reply 2.80 s (against 1.10 s)."
     )
     assert "Set: calls/set.csv, 20 turn ends and 20 pauses" in page
     assert "This speech is synthetic" not in page
@@ -52,7 +53,7 @@ def test_a_difference_within_noise_wins_nothing(replay, saved, tmp_path):
         return (patient if silence.id == "s2" else hasty)(silence)
 
     page = written(replay("report", saved.hasty, write_run(tmp_path, saved.found, one_better)))
-    assert "too small to show anything better than hasty" in headline(page)
+    assert "too small to tell one_better from hasty" in headline(page)
     assert ">Wins</dt>" not in page
 
 

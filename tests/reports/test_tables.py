@@ -43,7 +43,7 @@ def words(finished):
 def page_words(replay, *arguments):
     assert replay("report", *arguments, "--no-audio").code == 0
     body = re.search("<body>(.*)<footer>", Path("report.html").read_text(encoding="utf-8"), re.S)[1]
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body.replace("<wbr>", ""))).split())
 
 
 def deaf(silence):
@@ -112,7 +112,7 @@ def test_the_page_never_judges_a_run_against_another_condition(replay, saved, tm
 def test_a_broken_run_says_why_and_is_never_chosen(replay, saved, tmp_path, command):
     runs = saved.hasty, write_run(tmp_path, saved.found, deaf)
     said = words(replay("compare", *runs)) if command == "compare" else page_words(replay, *runs)
-    assert "deaf is broken and can't be chosen: 20 of 20 turn ends got no reply" in said
+    assert "deaf: broken, so never chosen: 20 of 20 turn ends got no reply" in said
     assert "Only hasty can be judged" in said
     assert "(broken)" in said
     assert re.search(r"Mean wait for the reply 1.10 s (1.10-1.10 )?- ", said)
@@ -134,7 +134,7 @@ def test_a_rule_fitted_on_these_calls_leads_with_its_held_out_figure(replay, sav
     run = edited(write_run(tmp_path, saved.found, patient), fitted_here=fitted)
     for said in (words(replay("compare", saved.hasty, run)), page_words(replay, saved.hasty, run)):
         assert "it cuts the caller off in 23% (held out) of pauses" in said
-        assert "The rule of patient was fitted on 40 of these silences" in said
+        assert "patient: its rule was fitted on 40 of these silences" in said
     assert "fitted on 40 of these" in words(replay("show", run))
 
 
@@ -147,6 +147,19 @@ def test_the_verdict_names_a_clear_cost_beside_splits_and_waiting(replay, saved,
     runs = saved.patient, write_run(tmp_path, saved.found, eager)
     for said in (words(replay("compare", *runs)), page_words(replay, *runs)):
         assert "Its clear costs: pauses that called the LLM 100% (against 0%)." in said
+
+
+def test_two_folders_say_what_changed_and_what_it_costs(replay, saved, tmp_path):
+    def slower(silence):
+        return [*SPEECH, commit(3.0)] if silence.is_turn_end else patient(silence)
+
+    for folder, script in (("main", patient), ("pr", slower)):
+        write_run(tmp_path / folder, saved.found, hasty)
+        changed = write_run(tmp_path / folder, saved.found, script, "rule")
+    edited(changed, software__numpy="99")
+    for said in (words(replay("compare", "main", "pr")), page_words(replay, "main", "pr")):
+        assert re.search(r"20 of 40 silences ended differently. Versions that differ: numpy \S+ to 99", said)
+        assert re.search(r"Keep rule main: .* rule pr has clear costs: median wait .* No silence ended", said)
 
 
 def test_the_heading_and_key_show_whatever_was_changed(replay, saved, tmp_path):
@@ -162,7 +175,7 @@ def test_the_heading_and_key_show_whatever_was_changed(replay, saved, tmp_path):
     )
     said = words(replay("compare", run))
     for part in [
-        "Level: as recorded. Played: one silence at a time",
+        "Level: the recordings' own. Played: one silence at a time",
         "STT latency: 0.3 s",
         "Words: timed words in 30 silences, placeholders (not what was said) in 10 silences",
         "Changed from the defaults: VAD stop_secs 0.3, STT fault late",

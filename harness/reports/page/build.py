@@ -82,7 +82,7 @@ def build_page(
         groups=[", ".join(advice.rivals) if runs[0].side else advice.condition for advice in advised],
         chosen=next((card for card in cards if card.run["name"] == advised[0].choice), None),
         facts=list(describe_runs(compared)),
-        cautions=list(cautions(compared)),
+        cautions=cautions(compared),
         warnings=[*platform_notes(compared), *(each for run in compared for each in timing_warnings(run))],
         cards=cards,
         how_to_read=HOW_TO_READ,
@@ -115,8 +115,10 @@ def is_report(path: Path) -> bool:
 
 
 def _terms(runs: Sequence[Compared]) -> dict[str, str]:
-    figures = {row.label.strip(): row.meaning for row in shown_rows([*OUTCOMES, *COSTS], runs)}
-    return figures | {f"Result: {result}": meaning for result, meaning in RESULTS.items()}
+    labels = {row.meaning: row.label.strip() for row in shown_rows([*OUTCOMES, *COSTS], runs)}
+    return {label: meaning for meaning, label in labels.items()} | {
+        f"Result: {result}": meaning for result, meaning in RESULTS.items()
+    }
 
 
 def _in_parts(table: Table) -> Iterator[Table]:

@@ -51,7 +51,7 @@ function timelines(silence, report, clips) {
         html("div", {}, drawing, html("p", { class: "why" }, lane.why, lane.offset === offset ? "" : ` ${lane.offset}`)),
       );
     });
-    const title = html("div", { class: "who" }, hearing === "clean" ? "The caller" : `The caller, ${hearing}`);
+    const title = html("div", { class: "who" }, report.hearings.length === 1 ? "The caller" : `The caller, ${hearing}`);
     const user = html("div", {}, axis(silence), wave, html("p", { class: "why" }, offset));
     return [html("div", { class: "lane" }, title, user), ...lanes];
   });
