@@ -10,7 +10,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from analyzers.errors import AnalyzerError
 
@@ -82,6 +82,20 @@ def held_by_caller(kind: type[Found]) -> Found | None:
 
 def stop_timeout_s() -> float:
     """The `user_turn_stop_timeout` of the pipeline that is calling."""
+    return getattr(_calling_controller(), "_user_turn_stop_timeout", STOP_TIMEOUT_S)
+
+
+def llm_alone_ends_turns() -> bool:
+    """Whether the calling pipeline ends a turn on the LLM's verdict without waiting for other strategies."""
+    from pipecat.turns.user_turn_strategies import StrategyMode
+
+    controller = _calling_controller()
+    if getattr(controller, "_stop_mode", None) != StrategyMode.FIRST:
+        return False
+    return any(stop.waits_for_inference for stop in controller.user_turn_strategies.stop)
+
+
+def _calling_controller() -> Any:
     from pipecat.turns.user_turn_controller import UserTurnController
 
-    return getattr(held_by_caller(UserTurnController), "_user_turn_stop_timeout", STOP_TIMEOUT_S)
+    return held_by_caller(UserTurnController)

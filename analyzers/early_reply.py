@@ -19,7 +19,7 @@ from pipecat.turns.types import UserTurnSpeculation
 from pipecat.turns.user_stop import BaseUserTurnStopStrategy
 from pipecat.turns.user_stop.eager_match_policy import EagerMatchPolicy
 
-from analyzers.compat import aggregator_adds_transcripts, merged_perception
+from analyzers.compat import aggregator_adds_transcripts, llm_alone_ends_turns, merged_perception
 
 # The longest that a withdrawal waits for the LLM to take up what it withdraws.
 _DELIVERY_S = 1.0
@@ -162,11 +162,13 @@ class WatchedReply(EarlyReply):
                 self._handlers.append((each, "on_before_push_frame", self._assistant_pushes))
         for processor, event, handler in self._handlers:
             processor.add_event_handler(event, handler)
-        self._has_llm = bool(llms)
+        self._obstacle = "" if llms else "its pipeline has no LLM service to hold one back"
+        if llm_alone_ends_turns():
+            self._obstacle = "with `stop_mode` FIRST, the LLM's verdict on one would end the turn early"
 
     def question(self, finals: str, needs_words: bool) -> str | None:
-        if not self._has_llm:
-            self._give_up("its pipeline has no LLM service to hold one back")
+        if self._obstacle:
+            self._give_up(self._obstacle)
         # Behind another request, a speculation could neither be withdrawn nor know the context it will meet.
         busy = self._other_requests or time.monotonic() < self._assistant_asked_at + _ON_ITS_WAY_S
         if busy or not self._possible or not self._perception_is_known:

@@ -59,11 +59,12 @@ def pack_line(
     model: str | None = None,
     backstop: float | None = None,
     vad: Mapping[str, object] | None = None,
+    fitted_vad: Mapping[str, object] | None = None,
     precision: str | None = None,
     cadence: str = "decisions",
 ) -> str:
     """The command that packs a rule file or a named rule as it was measured."""
-    usual = VadSettings()._asdict()
+    usual = fitted_vad or VadSettings()._asdict()
     flags = {"model": model, "precision": precision, "backstop": backstop}
     flags["cadence"] = None if cadence == "decisions" else cadence
     changed = {f"vad_{name}": value for name, value in (vad or {}).items() if value != usual[name]}

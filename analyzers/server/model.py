@@ -6,7 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from analyzers.encoders import pipecat_model_path
+from analyzers.errors import AnalyzerError
 from analyzers.features import Floats
+from analyzers.network import open_clip_model
+from analyzers.published import clip_end_path, stock_fp32_path
 from analyzers.server.wire import Answer
 
 
@@ -39,3 +43,17 @@ class ClipModel:
         if not 0 <= probability <= 1:
             raise FloatingPointError(f"the model gave {probability:g}, which is not a probability")
         return Answer.of(probability)
+
+
+def find_clip_model(name: str) -> Path:
+    """stock, stock-fp32, clip-end or an .onnx file. The second and third are downloaded on first use."""
+    word = name.lower()
+    if word == "stock":
+        return pipecat_model_path()
+    if word in ("stock-fp32", "clip-end"):
+        return stock_fp32_path() if word == "stock-fp32" else clip_end_path()
+    if not word.endswith(".onnx"):
+        raise AnalyzerError(f"no clip model {name!r}; choose stock, stock-fp32, clip-end or an .onnx file")
+    path = Path(name).expanduser().absolute()
+    open_clip_model(path)
+    return path

@@ -64,7 +64,7 @@ def serve(*, model: str = "stock", port: int = DEFAULT_PORT, host: str = DEFAULT
 
 def _serve(model: str, listener: socket.socket) -> None:
     from analyzers.server.app import ModelStuck, TurnServer
-    from analyzers.server.model_files import find_clip_model
+    from analyzers.server.model import find_clip_model
 
     path = find_clip_model(model)
     host, port, *_ = listener.getsockname()

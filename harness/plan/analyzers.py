@@ -13,7 +13,7 @@ from analyzers.files import sha256_of
 from analyzers.models import Model
 from analyzers.network import int8_overflows
 from analyzers.rules import Rule, RuleFile
-from analyzers.server.model_files import find_clip_model
+from analyzers.server.model import ClipModel, find_clip_model
 from harness.base.settings import AnalyzerFacts, AskedAs, FittedOn
 
 if TYPE_CHECKING:
@@ -221,7 +221,6 @@ class LocalGrace(ClipAnalyzer):
 
     def build(self) -> "BaseTurnAnalyzer":
         from analyzers.grace import GraceAnalyzer, GraceParams
-        from analyzers.server.model import ClipModel
 
         return GraceAnalyzer(ClipModel(self.path), params=GraceParams(stop_secs=self.stop_secs))
 

@@ -87,7 +87,8 @@ def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | Non
             from harness.packing import pack_line
 
             analyzer, vad = run["settings"]["analyzer"], run["settings"]["vad"]
-            return analyzer["name"], pack_line(**run["asked_as"], vad=vad, cadence=analyzer["cadence"])
+            settings = {"cadence": analyzer["cadence"], "fitted_vad": analyzer["rule"].get("vad")}
+            return analyzer["name"], pack_line(**run["asked_as"], vad=vad, **settings)
     return None
 
 

@@ -26,7 +26,12 @@ from pipecat.services.llm_service import LLMService
 from pipecat.services.settings import LLMSettings
 from pipecat.turns.user_start import MinWordsUserTurnStartStrategy
 from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy, TurnAnalyzerUserTurnStopStrategy
-from pipecat.turns.user_turn_strategies import FilterIncompleteUserTurnStrategies, UserTurnStrategies
+from pipecat.turns.user_turn_strategies import (
+    FilterIncompleteUserTurnStrategies,
+    StrategyMode,
+    UserTurnStrategies,
+    UserTurnStrategiesParams,
+)
 from pipecat.workers.runner import WorkerRunner
 
 from analyzers import TurnAnalyzerEagerUserTurnStopStrategy
@@ -167,6 +172,7 @@ EVENTS = {
     "LLM fails": lambda bot, word: setattr(bot.llm, "fails_early", True),
 }
 WIRINGS = ["documented", "second strategy", "incomplete filter", "minimum words", "slow retrieval"]
+WIRINGS += ["second strategy, first decides", "incomplete filter, first decides"]
 
 
 @dataclass
@@ -192,12 +198,14 @@ class Bot:
     def _pipeline(self):
         kind = TurnAnalyzerEagerUserTurnStopStrategy if self.eager else TurnAnalyzerUserTurnStopStrategy
         stop = [kind(turn_analyzer=analyzer_for(self.model, RULE))]
-        if self.wiring == "second strategy":
+        if self.wiring.startswith("second strategy"):
             stop.append(SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=1.6))
         start = [MinWordsUserTurnStartStrategy(min_words=2)] if self.wiring == "minimum words" else None
-        filters = self.wiring == "incomplete filter"
+        filters = self.wiring.startswith("incomplete filter")
         strategies = (FilterIncompleteUserTurnStrategies if filters else UserTurnStrategies)(start, stop)
         params = LLMUserAggregatorParams(user_turn_strategies=strategies, vad_analyzer=DeafVAD())
+        if self.wiring.endswith("first decides"):
+            params.user_turn_strategies_params = UserTurnStrategiesParams(stop_mode=StrategyMode.FIRST)
         user, assistant = LLMContextAggregatorPair(self.context, user_params=params)
         self.microphone, self.llm, self.speaker = Relay(), EchoLLM(self.latency_s, filters), Speaker()
         between = [SlowRelay()] if self.wiring == "slow retrieval" else []
@@ -309,6 +317,27 @@ def test_an_undisturbed_turn_takes_one_early_call_and_is_answered_at_the_commit(
 def test_an_early_call_that_fails_is_made_again_at_the_commit(model):
     _, eager = assert_same_replies(model, ["LLM fails", "speak", 0.3, "final", "stop", 2.5])
     assert eager.calls == [True, False]
+
+
+def test_an_early_verdict_of_the_llm_does_not_end_the_turn(model):
+    steps = ["speak", 0.3, "final", "stop", 0.8, "speak", 0.3, "final", "stop", 2.5]
+    assert len(assert_same_replies(model, steps, wiring="incomplete filter, first decides")[1].heard) == 1
+
+
+def test_a_context_that_is_changed_on_its_way_to_the_llm_ends_early_replies(model, monkeypatch):
+    async def retrieve(relay, frame):
+        if isinstance(frame, frames.LLMContextFrame):
+            frame.context.add_message(note("Retrieved."))
+
+    monkeypatch.setattr(SlowRelay, "handle", retrieve)
+    _, eager = assert_same_replies(model, ["speak", 0.3, "final", "stop", 2.5] * 2, wiring="slow retrieval")
+    assert eager.calls == [True, False, False]
+
+
+@pytest.mark.parametrize("latency_s", [0.9995, 1.0, 1.0005, 1.001, 1.0015, 1.3])
+def test_a_function_call_that_races_the_commit_is_still_made(model, latency_s):
+    steps = ["speak", 0.3, "tool call", "stop", 6]
+    assert assert_same_replies(model, steps, latency_s=latency_s)[0].heard
 
 
 def test_a_slow_stt_delays_the_one_call_until_its_final_transcript(model):

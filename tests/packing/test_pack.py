@@ -128,13 +128,12 @@ def test_two_names_live_side_by_side_and_the_pack_line_makes_what_it_names(repla
     assert (second.stop_secs, two.VAD_PARAMS.stop_secs) == (2, 0.4)
 
 
-@pytest.mark.parametrize("pipeline", ["turns", "agent"])
-def test_a_replay_of_the_wheel_decides_as_the_rule_that_it_came_from(replay, installed, pipeline):
-    name = f"replayed_{pipeline}"
+def test_a_replay_of_the_wheel_decides_as_the_rule_that_it_came_from(replay, installed):
+    name = "replayed"
     installed(replay("pack", "far15", "--eager", "far15_gen30", "--name", name, "--json"))
     both = ["--analyzer", "far15+far15_gen30", "--analyzer", f"{name}:stop_strategy", "--baseline", "none"]
-    quick = ["--limit", 2, "--paced", 0, "--jobs", 1, "--clock", "fast", "--cpu-scale", 0, "--json"]
-    assert replay(*both, *quick, "--pipeline", pipeline).code == 0
+    quick = ["--limit", 4, "--paced", 0, "--jobs", 1, "--clock", "fast", "--cpu-scale", 0, "--json"]
+    assert replay(*both, *quick).code == 0
     runs = list(Path("results").iterdir())
 
     def decisions(run):
