@@ -15,6 +15,7 @@ from scenarios.window import AFTER_S, BEFORE_S, PassAudio, Window, quiet_s
 # A pass is the unit of work, of memory and of resuming. It ends at the first turn end past the usual
 # length, and in mid-turn only at the longest.
 _USUAL_S, _LONGEST_S = 90, 180
+_MOST_SILENCES = 200
 # The VAD needs some speech to hear that a pause is over, and the replay of a pause lasts until it can have.
 _HEARING_S = 1.0
 _LONGEST_PAUSE_S = 15
@@ -53,7 +54,11 @@ def plan_passes(silences: Sequence[Silence], isolated: bool = False) -> list[Pas
 def _joins(earlier: Sequence[Silence], silence: Silence) -> bool:
     previous = earlier[-1]
     length_s = BEFORE_S + previous.t - earlier[0].t + _waits_s(earlier, AFTER_S)
-    if silence.t - BEFORE_S >= previous.t + AFTER_S or length_s >= _LONGEST_S:
+    if (
+        silence.t - BEFORE_S >= previous.t + AFTER_S
+        or length_s >= _LONGEST_S
+        or len(earlier) >= _MOST_SILENCES
+    ):
         return False
     if not previous.is_turn_end:
         return True

@@ -5,11 +5,13 @@ import math
 import os
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from statistics import median
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import psutil
 
@@ -22,7 +24,7 @@ from harness.plan.grid import on_set
 from harness.profiling.capacity import MAX_CALLS, Capacity, find_capacity
 from harness.profiling.trial import CallAudio, Extras, Repeat, Soak, loaded_trial, repeat, soaks
 from harness.running.cost import CAN_PIN, Breakdown
-from harness.running.prepare import prepare_configurations
+from harness.running.prepare import prepare_configurations, warn_of_placeholders
 from harness.scoring.metrics import measure
 from harness.sources.fetch import fetch_set
 from harness.store.summary import Summary
@@ -46,6 +48,7 @@ class Profile(Summary, Breakdown, Extras):
     seconds: float
     repeats: int
     machine: dict[str, Any]
+    software: dict[str, str]
     spread: object
     capacity: Capacity | None
     soak: Soak | None
@@ -60,7 +63,10 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
     # Not made until the profile is saved, so that a failed one leaves nothing.
     folder = options.out.expanduser() / f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-{secrets.token_hex(4)}"
     check_output(folder)
-    configurations = on_set(configurations, found, options.condition)
+    configurations = [
+        replace(each, isolated=True) for each in on_set(configurations, found, options.condition)
+    ]
+    warn_of_placeholders(configurations, found.silences)
     # This also builds or fetches the models, which must not happen in a measured process.
     settings = [configuration.describe() for configuration in configurations]
     audios = [CallAudio(configuration, found.silences) for configuration in configurations]
@@ -90,37 +96,49 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
         )
 
     ends = sum(silence.is_turn_end for silence in found.silences)
-    shared = {
-        **measure([]),
-        "dir": str(folder),
-        "scenarios": found.name,
-        "synthetic": found.synthetic,
-        "clock": "real",
-        "pipeline": settings[0]["pipeline"],
-        "llm_latency": settings[0]["llm_latency"],
-        "llm_latency_spread": settings[0].get("llm_latency_spread"),
-        "clock_check": None,
-        "n_complete": ends,
-        "n_incomplete": len(found.silences) - ends,
-        "calls": calls or 1,
-        "seconds": seconds,
-        "repeats": options.repeats,
-        "machine": {**computer, **_host_since(host_before)},
-        "software": software(),
-    }
-    runs = [
-        {"name": configuration.name, "model": configuration.analyzer.model_name}
-        | shared
-        | _across(trials, median)
-        | {"spread": _spread(trials, carried)}
-        | {"capacity": carried, "soak": soak, "settings": described}
-        for configuration, described, trials, carried, soak in zip(
-            configurations, settings, zip(*repeats, strict=True), capacities, soaked, strict=True
-        )
-    ]
-    saved = {"format": 1, "runs": [run | {"dir": folder.name} for run in runs]}
+    host = computer | _host_since(host_before)
+    words: Counter[str] = Counter(each.words_from or "placeholders" for each in found.silences)
+
+    def profile(position: int) -> Profile:
+        configuration, described, carried = configurations[position], settings[position], capacities[position]
+        trials = [each[position] for each in repeats]
+        medians: Repeat = _across(trials, median)
+        return {
+            "name": configuration.name,
+            "model": configuration.analyzer.model_name,
+            **measure([]),
+            **medians,
+            "dir": str(folder),
+            "scenarios": found.name,
+            "synthetic": found.synthetic,
+            "tags": [],
+            "words": dict(words) if configuration.agent else None,
+            "n_complete": ends,
+            "n_incomplete": len(found.silences) - ends,
+            "clock": "real",
+            "pipeline": described["pipeline"],
+            "llm_latency": described["llm_latency"],
+            "llm_latency_spread": described.get("llm_latency_spread"),
+            "calls": calls or 1,
+            "seconds": seconds,
+            "repeats": options.repeats,
+            "machine": host,
+            "software": software(),
+            "spread": _spread(trials, carried),
+            "capacity": carried,
+            "soak": soaked[position],
+            "settings": described,
+            "clock_check": None,
+            "broken": None,
+            "fitted_here": None,
+            "replay_baseline": None,
+            "asked_as": None,
+        }
+
+    runs = [profile(position) for position in range(len(configurations))]
+    saved = {"format": 1, "runs": [{**run, "dir": folder.name} for run in runs]}
     write_output(folder / "profile.json", (json.dumps(saved, indent=2) + "\n").encode())
-    return cast(list[Profile], runs)
+    return runs
 
 
 def busy_warning(host: Mapping[str, Any]) -> str | None:

@@ -5,6 +5,7 @@ import gc
 import time
 import tracemalloc
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle, islice, pairwise
 from statistics import mode
@@ -14,7 +15,8 @@ from harness.pipeline.clip import Clip, load_clip
 from harness.plan.grid import Configuration
 from harness.running.cost import Bench, Trial, fresh_processes
 from scenarios.passes import Pass
-from scenarios.silence import Silence
+from scenarios.silence import Silence, Word
+from scenarios.words import moved
 
 _SOAK_ROUNDS = 4
 _FURTHER_CALLS = 8
@@ -45,6 +47,11 @@ class CallAudio:
         rate = mode(configuration.condition.sample_rate(silence) for silence in silences)
         silences = [silence for silence in silences if configuration.condition.sample_rate(silence) == rate]
         self.windows = [load_clip(Pass.of(silence), configuration.playback) for silence in silences]
+        self._frames = [
+            (due - before, audio)
+            for window in self.windows
+            for (before, _), (due, audio) in pairwise([(0.0, b""), *window.frames])
+        ]
         self._turn_end = self.windows[max(range(len(silences)), key=lambda each: silences[each].is_turn_end)]
 
     def bench(self, seconds: float, calls: int = 1) -> Bench:
@@ -53,13 +60,18 @@ class CallAudio:
         return Bench(self.configuration, clips, f"profiling {self.configuration.name}")
 
     def conversation(self, seconds: float, skip: float = 0.0) -> Clip:
-        """The windows in turn, with their stalls and lost frames, starting a share `skip` of the way in."""
-        frames = [
-            (due - before, audio)
-            for window in self.windows
-            for (before, _), (due, audio) in pairwise([(0.0, b""), *window.frames])
-        ]
-        return self._clip(chain(islice(frames, int(skip * len(frames)), None), cycle(frames)), seconds)
+        """The windows in turn, with their words, stalls and lost frames, from a share `skip` of the way."""
+        first = int(skip * len(self._frames))
+        clip = self._clip(chain(islice(self._frames, first, None), cycle(self._frames)), seconds)
+        if all(window.words is None for window in self.windows):
+            return clip
+        words: list[Word] = []
+        at = -sum(wait_s for wait_s, _ in self._frames[:first])
+        for window in cycle(self.windows):
+            words += moved(window.words or (), max(0, -at), window.duration_s, max(0, at))
+            if (at := at + window.duration_s) >= seconds:
+                break
+        return replace(clip, words=words)
 
     def speech(self, seconds: float) -> Clip:
         """The last words of a turn, over and over."""

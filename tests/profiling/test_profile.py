@@ -124,6 +124,14 @@ def test_a_profiled_call_has_its_conditions_stalls_and_lost_frames(condition, fr
     assert max(np.diff(dues)) == pytest.approx(longest_wait_s, abs=0.045)
 
 
+def test_a_profiled_call_says_its_words_wherever_it_starts():
+    audio = call_audio(Timer("timer", 1))
+    [window] = audio.windows
+    last = window.words[-1]
+    ends = [word.end for word in audio.conversation(30, skip=0.5).words if word.word == last.word]
+    assert ends[:2] == pytest.approx([last.end - 6.3, last.end + 6.3], abs=0.03)
+
+
 def test_a_busy_machine_is_named():
     assert busy_warning({"other_cores": 0.05, "steal": None}) is None
     assert "other programs" in busy_warning({"other_cores": 1.0, "steal": 0.0})

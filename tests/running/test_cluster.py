@@ -22,6 +22,8 @@ from harness.running import cluster as cluster_module
 from harness.running.cluster import cluster_pool
 from harness.running.replay import run_replay
 from scenarios.sets import load_bundled_set
+from tests.running.test_calls import TIMER as QUICK_TIMER
+from tests.running.test_calls import write_call
 from tests.standins import model_folder
 
 distributed = pytest.importorskip("distributed")
@@ -89,6 +91,12 @@ def test_a_worker_with_other_software_is_refused_before_a_run_is_opened(address,
     finished = replay("--cluster", address, "--analyzer", "timer:1", "--limit", 2)
     [line] = finished.err.splitlines()
     assert (finished.code, "onnxruntime" in line, Path("results").exists()) == (2, True, False)
+
+
+def test_a_call_is_played_as_one_there_too(address, replay, tmp_path):
+    arguments = (*QUICK_TIMER, "--scenarios", write_call(tmp_path))
+    [here], [there] = replay(*arguments).runs, replay(*arguments, "--cluster", address, "--out", "there").runs
+    assert Path(there["dir"], "events.jsonl").read_bytes() == Path(here["dir"], "events.jsonl").read_bytes()
 
 
 def test_results_equal_the_local_ones_though_a_worker_is_killed(address, workers, tmp_path):
