@@ -257,7 +257,7 @@ class ProfileOptions(AnalyzerOptions):
 
     Attributes:
         seconds: Length of each call, made of the set's windows one after another.
-        repeats: Fresh processes for each analyzer.
+        repeats: Fresh processes for each analyzer, and searches for --calls max.
         calls: Calls at once on one core, or max to find how many it carries.
         max_late_ms: For --calls max, the limit on frame lateness (p99).
         max_delay_ms: For --calls max, the limit on decision delay (p99).
@@ -265,7 +265,7 @@ class ProfileOptions(AnalyzerOptions):
         out: The folder that the profile is saved under.
     """
 
-    seconds: Annotated[float, Range(1, 3600)] = 20
+    seconds: Annotated[float, Range(1, 3600)] = 60
     repeats: Annotated[int, Range(1, 100)] = 3
     calls: str = "1"
     max_late_ms: Annotated[float, Range(0.1, 10000)] = 20
