@@ -87,8 +87,8 @@ def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | Non
             from harness.packing import pack_line
 
             analyzer, vad = run["settings"]["analyzer"], run["settings"]["vad"]
-            settings = {"cadence": analyzer["cadence"], "fitted_vad": analyzer["rule"].get("vad")}
-            return analyzer["name"], pack_line(**run["asked_as"], vad=vad, **settings)
+            cadence, fitted = analyzer["cadence"], analyzer["rule"].get("vad")
+            return analyzer["name"], pack_line(**run["asked_as"], vad=vad, fitted_vad=fitted, cadence=cadence)
     return None
 
 
