@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import ParamSpec
 
 from harness.options import ReplayOptions
+from harness.plan.plugins import Factory
 from harness.running.replay import run_replay
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run, load_run
@@ -36,7 +37,9 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class _Options(ReplayOptions):
-    analyzer: str | Callable[[], Any] | Sequence[str | Callable[[], Any]] = ()  # type: ignore[assignment]
+    analyzer: str | Factory | Sequence[str | Factory] = ()  # type: ignore[assignment]
+    baseline: str | Factory = ReplayOptions.baseline  # type: ignore[assignment]
+    audio_filter: str | Factory | Sequence[str | Factory] = ()  # type: ignore[assignment]
 
 
 def load_result(folder: str | Path, llm_latency: float | None = None) -> Result:
@@ -52,8 +55,8 @@ def _replay_with(options: Callable[_Arguments, ReplayOptions]) -> Callable[_Argu
     def replay(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> list[Result]:
         """Takes the command's flags as keywords, and returns the runs, the baseline first.
 
-        An `analyzer` may also be a function or class that makes one. Raises `ValueError` on bad input
-        and `RunFailed` when the pipeline does.
+        A plug-in may also be a function or class that makes one. Raises `ValueError` on bad input and
+        `RunFailed` when the pipeline does.
         """
         return [_result(run) for run in run_replay(options(*args, **kwargs))]
 

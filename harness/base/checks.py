@@ -27,15 +27,3 @@ class Range(NamedTuple):
             ) from None
         self.check(what, value)
         return value
-
-
-def check_range(flag: str, value: float | None, low: float, high: float) -> None:
-    Range(low, high).check(flag, value)
-
-
-def check_jobs(jobs: int | None) -> None:
-    check_range("--jobs", jobs, 1, 256)
-
-
-def check_limit(limit: int | None) -> None:
-    check_range("--limit", limit, 1, 10_000_000)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from analyzers.server.wire import DEFAULT_HOST, DEFAULT_PORT
-from harness.base.checks import check_range
+from harness.base.checks import Range
 from harness.cli.flags import FLATTENED, Json
 from harness.cli.output import say, show, show_json
 from harness.errors import BadInput
@@ -80,7 +80,7 @@ def _serve(model: str, listener: socket.socket) -> None:
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    check_range("--port", port, 0, 65535)
+    Range(0, 65535).check("--port", port)
     try:
         family, *_, address = socket.getaddrinfo(
             host, port, socket.AF_INET6 if ":" in host else socket.AF_INET

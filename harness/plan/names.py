@@ -39,10 +39,10 @@ _VARIATIONS: dict[str, dict[str, Any]] = {
 
 def choose_analyzers(options: AnalyzerOptions) -> list[Analyzer]:
     """The baseline first, and each analyzer once."""
-    names: list[str | Factory] = [name if callable(name) else str(name).strip() for name in options.analyzer]
+    names = [_name_or_factory(each) for each in options.analyzer]
     if options.eager:
         names = _with_eager(names, options.eager.strip().lower())
-    baseline = [] if str(options.baseline).strip().lower() == "none" else [options.baseline]
+    baseline = [] if str(options.baseline).strip().lower() == "none" else [_name_or_factory(options.baseline)]
     analyzers: list[Analyzer] = []
     for name in [*baseline, *(names or COMPARED_BY_DEFAULT)]:
         analyzer = (
@@ -60,7 +60,7 @@ def choose_analyzers(options: AnalyzerOptions) -> list[Analyzer]:
 
 
 def choose_filters(options: PipelineOptions) -> list[Plugin | None]:
-    names = dict.fromkeys(options.audio_filter or ["none"])
+    names = dict.fromkeys(map(_name_or_factory, options.audio_filter or ["none"]))
     return [None if str(name).lower() == "none" else find_plugin(name) for name in names]
 
 
@@ -102,6 +102,14 @@ def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
     rule = model.rule(commit, eager or None)
     full_name = f"{commit}+{commit}_{eager.removeprefix(f'{commit}_')}" if eager else commit
     return _streaming(":".join([full_name, *variations]), rule, find_model(options), options)
+
+
+def _name_or_factory(given: object) -> str | Factory:
+    if isinstance(given, str | Path):
+        return str(given).strip()
+    if not callable(given):
+        raise BadInput(f"calls can't share one {type(given).__name__}; give a function that makes a new one")
+    return given
 
 
 def _clip_model(name: str) -> tuple[str, str]:
