@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 # What `hf_hub_download` allows an answer when it tries again.
 _ANSWER_WITHIN_S = 60
 SAY_WAITING_AFTER_S = 5.0
-# The library retries everything but these answers to a GET, which storage hosts give now and then.
-_PASSING_STATUSES = (403, 500, 502, 503, 504)
+# The library retries these answers to a HEAD, but to a GET only some, in some of its calls.
+_PASSING_STATUSES = (403, 429, 500, 502, 503, 504)
 _GET_WAITS_S = (1, 4)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
