@@ -19,6 +19,7 @@ from pipecat.turns.user_turn_strategies import UserTurnStrategies
 
 from analyzers.eager import TurnAnalyzerEagerUserTurnStopStrategy
 from harness.base.events import AudioStart, Event
+from harness.errors import RunFailed
 from harness.pipeline.clip import Clip
 from harness.pipeline.patches import Around, intercepted
 from harness.pipeline.recorder import EventLog, RecordedPipeline, Recorder
@@ -64,9 +65,12 @@ class Bot:
         stops = strategies.stop or []
         # What a profile times.
         self.subject: Subject = built if isinstance(built, BaseTurnAnalyzer) else stops[0]
-        if isinstance(configuration.analyzer, Plugin):
-            for stop in stops:
-                _check_answers(analyzer_of(stop))
+        analyzers = (
+            [*filter(None, map(analyzer_of, stops))] if isinstance(configuration.analyzer, Plugin) else []
+        )
+        for analyzer in analyzers:
+            _check_answers(analyzer)
+        self._users_listeners = [*analyzers, *filter(None, [getattr(built, "vad_analyzer", None)])]
 
         vad = VADParams(**configuration.vad._asdict())
         hearing: list[FrameProcessor] = (
@@ -86,13 +90,19 @@ class Bot:
             self._replier = _Replier(strategies, log)
         before, turns, after = self._replier.stages
         self._processors = [*hearing, *before, turns, _AudioSink(), *after]
-        self.recorder = Recorder(log, turns, stops)
+        self._recorder = Recorder(log, turns, stops)
 
     def behind(self, source: FrameProcessor) -> Pipeline:
-        return RecordedPipeline([source, *self._processors], self.recorder)
+        return RecordedPipeline([source, *self._processors], self._recorder)
 
     def listen(self, clip: Clip, start: float) -> None:
         """Call before the first frame, with the time at which the clip starts."""
+        for each in self._users_listeners:
+            if each.sample_rate not in (0, clip.sample_rate):
+                raise RunFailed(
+                    f"its {type(each).__name__} is fixed at {each.sample_rate} Hz and the audio is at "
+                    f"{clip.sample_rate}; leave sample_rate out, or choose --condition phone or clean"
+                )
         self._replier.listen(clip, start)
 
     def expect(self, silence_id: str) -> AudioStart:
@@ -125,7 +135,7 @@ def _strategies_for(built: Any, has_stt: bool) -> UserTurnStrategies:
     return getattr(built, "user_turn_strategies", built) or UserTurnStrategies()
 
 
-def _check_answers(analyzer: BaseTurnAnalyzer | None) -> None:
+def _check_answers(analyzer: BaseTurnAnalyzer) -> None:
     """Pipecat takes anything that is not `COMPLETE` for `INCOMPLETE`, so a bool would never end a turn."""
 
     def checked(state: object, method: str) -> object:
@@ -143,7 +153,7 @@ def _check_answers(analyzer: BaseTurnAnalyzer | None) -> None:
                 )
 
     # A factory may give the same analyzer to every call.
-    if analyzer and not hasattr(analyzer.append_audio, "__wrapped__"):
+    if not hasattr(analyzer.append_audio, "__wrapped__"):
         intercepted(
             analyzer,
             "append_audio",

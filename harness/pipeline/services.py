@@ -300,6 +300,10 @@ class SimulatedVoice(FrameProcessor):
         elif isinstance(frame, EndFrame | CancelFrame):
             await self._fall_silent()
         await self.push_frame(frame, direction)
+        if isinstance(frame, StartFrame):
+            # The greeting is over. Some bots mute the user until then.
+            await self.broadcast_frame(BotStartedSpeakingFrame)
+            await self.broadcast_frame(BotStoppedSpeakingFrame)
 
     async def _finish(self, call: int) -> None:
         now = time.monotonic()

@@ -7,14 +7,16 @@ import threading
 import pytest
 from loguru import logger
 from pipecat.audio.turn.base_turn_analyzer import EndOfTurnState
+from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.frames.frames import ErrorFrame, VADUserStoppedSpeakingFrame
 from pipecat.metrics.metrics import TurnMetricsData
+from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregatorParams
 from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
 
 from docs.examples.patient_timer import PatientTimer
 from harness.errors import RunFailed
 from harness.plan.plugins import Plugin
-from tests.agent.scripts import play
+from tests.agent.scripts import agent, play
 
 
 @pytest.fixture(autouse=True)
@@ -99,3 +101,9 @@ def test_an_answer_of_the_wrong_kind_is_named(on_audio, on_stop, cause):
 
     with pytest.raises(RunFailed, match=cause):
         run(Wrong)
+
+
+def test_a_vad_that_is_fixed_at_another_rate_is_not_left_to_mishear():
+    params = LLMUserAggregatorParams(vad_analyzer=SileroVADAnalyzer(sample_rate=8000))
+    with pytest.raises(RunFailed, match="SileroVADAnalyzer is fixed at 8000 Hz and the audio is at 16000"):
+        play([0.4, 1.0], 0, analyzer=Plugin("mine", lambda: params), agent=agent())

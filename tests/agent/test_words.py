@@ -80,7 +80,7 @@ def test_a_reply_ends_by_itself_and_before_the_caller_starts_a_new_turn():
 
 def test_min_words_lets_a_short_remark_pass_and_a_mute_strategy_deafens_the_bot_while_it_speaks():
     from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregatorParams
-    from pipecat.turns.user_mute import AlwaysUserMuteStrategy
+    from pipecat.turns.user_mute import AlwaysUserMuteStrategy, MuteUntilFirstBotCompleteUserMuteStrategy
     from pipecat.turns.user_start import MinWordsUserTurnStartStrategy
     from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
     from pipecat.turns.user_turn_strategies import UserTurnStrategies
@@ -97,7 +97,7 @@ def test_min_words_lets_a_short_remark_pass_and_a_mute_strategy_deafens_the_bot_
 
     assert asked(lambda: min_words(2)) == ["my number is", "five six"]
     assert asked(lambda: min_words(3)) == ["my number is"]
-    muting = {"user_mute_strategies": [AlwaysUserMuteStrategy()]}
+    muting = {"user_mute_strategies": [AlwaysUserMuteStrategy(), MuteUntilFirstBotCompleteUserMuteStrategy()]}
     assert asked(lambda: LLMUserAggregatorParams(user_turn_strategies=min_words(2))) == [
         "my number is",
         "five six",
