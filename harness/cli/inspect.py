@@ -42,6 +42,7 @@ def compare(
     from harness.comparing.verdict import verdicts
     from harness.reports.compare import compare_csv, compare_report
     from harness.reports.tables import as_markdown
+    from harness.reports.verdict import cautions
 
     if json and format not in ("table", "json"):
         raise BadInput(f"--json and --format {format} disagree; give one of them")
@@ -67,6 +68,8 @@ def compare(
         print(as_markdown(compare_report(compared, _MARKDOWN_WIDTH)))
     else:
         output.show(compare_report(compared, output.width()))
+    for caution in cautions(compared) if json or format in ("json", "csv") else ():
+        output.say(f"warning: {caution}")
     if shared and loaded[0].only:
         output.say(f"Compared on the {len(loaded[0].only)} silences that the runs share.")
     if len({run.llm_latency for run in loaded}) > 1:

@@ -72,15 +72,10 @@ def replay(
     for run in runs:
         for warning in timing_warnings(run):
             output.say(f"warning: {warning}")
-    for verb, reused in (("Saved", False), ("Reused", True)):
-        folders = [run.folder for run in saved if run.reused == reused]
-        if len(folders) > _MOST_LISTED:
-            output.say(f"{verb} {len(folders)} runs in {options.out}")
-        else:
-            for folder in folders:
-                output.say(f"{verb} {'the run in' if reused else 'in'} {folder}")
-    if any(run.reused for run in saved):
-        output.say("--fresh measures again.")
+    for reused, words in ((False, "Saved in {}"), (True, "Reused {}; --fresh measures again")):
+        folders = [str(run.folder) for run in saved if run.reused == reused]
+        for where in folders if len(folders) <= _MOST_LISTED else [f"{options.out} ({len(folders)} runs)"]:
+            output.say(words.format(where))
     return output.gate(check(limits, runs, has_baseline=has_baseline))
 
 
