@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from operator import le
 from typing import Literal, TypedDict
 
@@ -43,8 +43,14 @@ class Compared(Summary):
     best_trade_off: bool | None
 
 
-def compare_runs(runs: Sequence[Run], by: Sequence[By] = (), *, has_baseline: bool = True) -> list[Compared]:
-    """The runs hold the same silences, and the baseline's comes first."""
+def compare_runs(
+    runs: Sequence[Run],
+    by: Sequence[By] = (),
+    *,
+    has_baseline: bool = True,
+    sliced: Collection[str] = METRICS,
+) -> list[Compared]:
+    """The runs hold the same silences, and the baseline's comes first. Slices get the `sliced` metrics."""
     summaries = {run.name: summarise(run) for run in runs}
 
     def differences(other: Run | None, run: Run, part: Sequence[int] = ()) -> dict[str, Difference]:
@@ -52,7 +58,8 @@ def compare_runs(runs: Sequence[Run], by: Sequence[By] = (), *, has_baseline: bo
         if other is None or summaries[other.name]["broken"] or summaries[run.name]["broken"]:
             return {}
         if part:
-            return outcome_differences([other.outcomes[at] for at in part], [run.outcomes[at] for at in part])
+            theirs, own = ([each.outcomes[at] for at in part] for each in (other, run))
+            return outcome_differences(theirs, own, keys=sliced)
         before, after = summaries[other.name], summaries[run.name]
         shifts = {key: _flattery(after, key) - _flattery(before, key) for key in METRICS}
         return outcome_differences(other.outcomes, run.outcomes, shifts)
@@ -64,7 +71,7 @@ def compare_runs(runs: Sequence[Run], by: Sequence[By] = (), *, has_baseline: bo
         slices: dict[By, dict[str, Slice]] = {
             kind: {
                 name: {
-                    **measure([run.outcomes[at] for at in part]),
+                    **measure([run.outcomes[at] for at in part], sliced),
                     "differences": differences(baseline, run, part),
                 }
                 for name, part in slices_of(runs[0].outcomes, kind, run.situation.condition).items()

@@ -1,6 +1,6 @@
 """How a run differs from its baseline in each metric, and whether that is more than noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Literal, NotRequired, TypedDict
 
@@ -29,7 +29,10 @@ class Difference(TypedDict):
 
 
 def outcome_differences(
-    baseline: Sequence[Outcome], run: Sequence[Outcome], shifts: Mapping[str, float] | None = None
+    baseline: Sequence[Outcome],
+    run: Sequence[Outcome],
+    shifts: Mapping[str, float] | None = None,
+    keys: Iterable[str] = METRICS,
 ) -> dict[str, Difference]:
     """By metric, for the same silences in the same order. One that either run lacks is left out.
 
@@ -38,7 +41,7 @@ def outcome_differences(
     if [outcome.id for outcome in baseline] != [outcome.id for outcome in run]:
         raise ValueError("differences need the same silences on both sides; get the runs from load_runs")
     found = {}
-    for metric in METRICS.values():
+    for metric in map(METRICS.__getitem__, keys):
         if not (metric.part and metric.paired):
             continue
         parts = np.array([list(map(metric.part, outcomes)) for outcomes in (baseline, run)], dtype=float)

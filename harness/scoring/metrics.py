@@ -1,7 +1,7 @@
 """Every metric, and a set of outcomes as figures. A new metric is one entry in `METRICS`."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal, TypedDict, cast, get_args
@@ -243,7 +243,7 @@ class Figures(TypedDict):
     intervals: dict[str, object]
 
 
-def measure(outcomes: Sequence[Outcome]) -> Figures:
+def measure(outcomes: Sequence[Outcome], keys: Iterable[str] = METRICS) -> Figures:
     ends = [outcome for outcome in outcomes if outcome.is_turn_end]
     pauses = [outcome for outcome in outcomes if not outcome.is_turn_end]
     figures: dict[str, object] = {"n_complete": len(ends), "n_incomplete": len(pauses)}
@@ -258,7 +258,7 @@ def measure(outcomes: Sequence[Outcome]) -> Figures:
             [group for _, group in counted]
         ) if counted else None
 
-    for metric in METRICS.values():
+    for metric in map(METRICS.__getitem__, keys):
         if metric.part is None:
             continue
         parts, resamples = sample(metric.part)

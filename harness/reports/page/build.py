@@ -14,6 +14,7 @@ from plotly.offline import get_plotlyjs
 from harness.base.progress import Progress, no_progress
 from harness.comparing.comparison import MOST_SLICES, Compared, Slice, compare_runs
 from harness.comparing.verdict import SPLITS, WAIT
+from harness.options import By
 from harness.reports.compare import HOW_TO_READ, change_range, condition_tables, pair_notes, worth_showing
 from harness.reports.explain import RESULTS
 from harness.reports.heading import (
@@ -60,7 +61,8 @@ def build_page(
 ) -> str:
     """`runs` come from `load_runs`. Audio is embedded for silences that are in `recordings`."""
     tags = sorted({tag for outcome in runs[0].outcomes for tag in outcome.tags})
-    compared = compare_runs(runs, ["tag"] if 0 < len(tags) <= MOST_SLICES else [], has_baseline=has_baseline)
+    by: list[By] = ["tag"] if 0 < len(tags) <= MOST_SLICES else []
+    compared = compare_runs(runs, by, has_baseline=has_baseline, sliced=(SPLITS, WAIT))
     blocks = [run.blocks() for run in runs]
     timers = [
         timer_curve(its, run.record.settings, run.llm_latency) for run, its in zip(runs, blocks, strict=True)
