@@ -122,6 +122,7 @@ def read_pass(
         return room_tone(length, speechless, around, np.random.default_rng(silence.seed))
 
     parts, pieces, offsets = [], [], []
+    # Where the recording was last taken up, and how much later than recorded it is now played.
     resume = delay = 0
 
     def play_up_to(cut: int) -> None:
@@ -173,9 +174,8 @@ def _read_recorded(silence: Silence, start: int, length: int, standard_length: i
 
     # The standard part is read on its own because a resampler's rounding depends on how much it is given.
     audio = read(0, min(length, standard_length))
-    return (
-        np.concatenate([audio, read(len(audio), length)]) if len(audio) == standard_length < length else audio
-    )
+    goes_on = len(audio) == standard_length < length
+    return np.concatenate([audio, read(len(audio), length)]) if goes_on else audio
 
 
 def _gain(samples: NDArray[np.int16], offsets: Sequence[int], rate: int) -> float:

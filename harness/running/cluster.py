@@ -81,10 +81,12 @@ def cluster_pool(
     address: str, configurations: Sequence[Configuration], silences: Sequence[Silence]
 ) -> Iterator[ClusterPool]:
     """Refused unless every worker has this software, and the audio and models at the same paths."""
+    if not (sent := [each for each in configurations if each.clock == "fast"]):
+        raise BadInput("--cluster runs only the fast clock; leave it out, or give --clock fast")
     require("distributed", "cluster")
     with _quiet_dask(), _connect(address) as client:
         sizes = {audio: audio.stat().st_size for audio in {silence.audio for silence in silences}}
-        described = [(each, each.describe()) for each in configurations]
+        described = [(each, each.describe()) for each in sent]
         try:
             _wait_for_a_worker(client)
             answers = client.run(

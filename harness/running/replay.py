@@ -15,7 +15,6 @@ from harness.base.cache import recording_hash
 from harness.base.events import labelled
 from harness.base.pool import Pool, Task, local_pool
 from harness.base.progress import Progress, no_progress
-from harness.errors import BadInput
 from harness.options import ReplayOptions
 from harness.pipeline.clip import Blocks, load_clip
 from harness.plan.grid import Configuration, on_set
@@ -24,7 +23,7 @@ from harness.running.prepare import prepare_configurations, warn_of_placeholders
 from harness.running.worker import PATIENCE_S, about, replay_fast, replay_overlapped
 from harness.sources.fetch import fetch_set
 from harness.store.read import Run
-from harness.store.record import Cost, SetRecord
+from harness.store.record import Cost, RunRecord, SetRecord
 from harness.store.write import RunWriter, find_fitted_here, new_record, open_run
 from scenarios.passes import Pass, plan_passes
 from scenarios.sets import ScenarioSet
@@ -64,35 +63,13 @@ def run_replay(
     """
     configurations = prepare_configurations(options, options.clock, options.cpu_scale)
     found = fetch_set(options.scenarios, options.limit, progress, options.tag)
-    silences = found.silences
     configurations = [
         replace(each, isolated=options.isolated) for each in on_set(configurations, found, options.condition)
     ]
-    passes = plan_passes(silences, options.isolated)
+    passes = plan_passes(found.silences, options.isolated)
     paced = _paced_silences(found, passes, options.paced)
-    scenarios = SetRecord(
-        name=found.name,
-        synthetic=found.synthetic,
-        silences=len(silences),
-        hash=found.fingerprint(recording_hash),
-        tags=sorted({tag.lower() for tag in options.tag}),
-        words=Counter(silence.words_from or "placeholders" for silence in silences),
-        words_hash=found.words_fingerprint(),
-    )
-    warn_of_placeholders(configurations, silences)
-    baseline = None if str(options.baseline).lower() == "none" else configurations[0].analyzer.name
-    records = [
-        new_record(
-            each.name,
-            each.analyzer.model_name,
-            each.describe() | {"paced": len(paced)},
-            scenarios,
-            baseline=baseline,
-            asked_as=each.analyzer.asked_as,
-            fitted_here=find_fitted_here(each.analyzer.fitted_on, found, each.llm.mean),
-        )
-        for each in configurations
-    ]
+    warn_of_placeholders(configurations, found.silences)
+    records = _new_records(configurations, found, len(paced), options)
 
     out = Path(options.out).expanduser()
     with ExitStack() as stack:
@@ -100,10 +77,7 @@ def run_replay(
         if options.cluster:
             from harness.running.cluster import cluster_pool
 
-            sent = [each for each in configurations if each.clock == "fast"]
-            if not sent:
-                raise BadInput("--cluster runs only the fast clock; leave it out, or give --clock fast")
-            cluster = stack.enter_context(cluster_pool(options.cluster, sent, silences))
+            cluster = stack.enter_context(cluster_pool(options.cluster, configurations, found.silences))
             for record in records:
                 record.machine["cluster"] = {"workers": cluster.size, "cpus": cluster.cpus}
         jobs = [
@@ -136,6 +110,33 @@ def run_replay(
         return [job.writer.finish() for job in jobs]
 
 
+def _new_records(
+    configurations: Sequence[Configuration], found: ScenarioSet, paced: int, options: ReplayOptions
+) -> list[RunRecord]:
+    scenarios = SetRecord(
+        name=found.name,
+        synthetic=found.synthetic,
+        silences=len(found.silences),
+        hash=found.fingerprint(recording_hash),
+        tags=sorted({tag.lower() for tag in options.tag}),
+        words=Counter(silence.words_from or "placeholders" for silence in found.silences),
+        words_hash=found.words_fingerprint(),
+    )
+    baseline = None if str(options.baseline).lower() == "none" else configurations[0].analyzer.name
+    return [
+        new_record(
+            each.name,
+            each.analyzer.model_name,
+            each.describe() | {"paced": paced},
+            scenarios,
+            baseline=baseline,
+            asked_as=each.analyzer.asked_as,
+            fitted_here=find_fitted_here(each.analyzer.fitted_on, found, each.llm.mean),
+        )
+        for each in configurations
+    ]
+
+
 def _stage(progress: Progress, name: str, jobs: Sequence[Job]) -> Advance | None:
     """None if the jobs lack nothing."""
     saved = sum(len(job.writer.done) for job in jobs)
@@ -153,11 +154,8 @@ def _run_fast_clock(jobs: Sequence[Job], passes: Sequence[Pass], pool: Pool, adv
                 planned.append((one_pass, lacking))
                 configurations = [job.configuration for job in lacking]
                 timeout_s = PATIENCE_S + sum(each.playback.longest_s(one_pass) for each in configurations) / 2
-                yield Task(
-                    partial(replay_fast, configurations, one_pass),
-                    about(configurations, [one_pass]),
-                    timeout_s,
-                )
+                work = partial(replay_fast, configurations, one_pass)
+                yield Task(work, about(configurations, [one_pass]), timeout_s)
 
     for results in pool.in_order(tasks()):
         one_pass, lacking = planned.popleft()
@@ -174,9 +172,8 @@ def _run_real_clock(job: Job, passes: Sequence[Pass], pool: Pool, advance: Advan
 
     def task(share: list[Pass]) -> Task[list[Blocks]]:
         timeout_s = PATIENCE_S + max(map(longest_s, share)) + configuration.llm.high
-        return Task(
-            partial(replay_overlapped, configuration, share), about([configuration], share), timeout_s
-        )
+        work = partial(replay_overlapped, configuration, share)
+        return Task(work, about([configuration], share), timeout_s)
 
     while waiting:
         wave = [waiting.popleft() for _ in range(min(len(waiting), overlap * pool.size))]
@@ -196,9 +193,8 @@ def _paced_silences(found: ScenarioSet, passes: Sequence[Pass], count: int) -> l
     }
     latest = max(sorted(position for _, position in places.values())[:count], default=-1)
     early = tuple(silence for silence in found.silences if places[silence.id][1] <= latest)
-    return (
-        [places[each.id] for each in replace(found, silences=early).limited(count).silences] if count else []
-    )
+    chosen = replace(found, silences=early).limited(count).silences if count else ()
+    return [places[silence.id] for silence in chosen]
 
 
 def _paced_bench(configuration: Configuration, one_pass: Pass, position: int) -> Bench:
@@ -208,9 +204,8 @@ def _paced_bench(configuration: Configuration, one_pass: Pass, position: int) ->
 
 def _without_cost(writer: RunWriter) -> Run:
     settings = writer.record.settings | ({"paced": 0} if writer.needs_cost else {})
-    return Run(
-        writer.folder, writer.record.model_copy(update={"settings": settings}), settings["llm_latency"]
-    )
+    record = writer.record.model_copy(update={"settings": settings})
+    return Run(writer.folder, record, settings["llm_latency"])
 
 
 def _run_paced(

@@ -8,13 +8,15 @@ import pytest
 import soundfile
 import soxr
 
+from harness.options import ReplayOptions
 from harness.pipeline import source
 from harness.pipeline.clip import Clip, Cue, cut_log
 from harness.plan.analyzers import Timer
 from harness.plan.grid import Configuration, VadSettings
-from harness.running.replay import _paced_silences
+from harness.running.replay import _paced_silences, run_replay
 from harness.running.worker import hear
 from harness.store.read import load_run
+from harness.store.summary import summarise
 from scenarios.manifest import write_manifest
 from scenarios.passes import Pass, plan_passes
 from scenarios.sets import load_bundled_set, load_manifest_set
@@ -133,6 +135,20 @@ def test_a_telephone_recording_reaches_the_analyzer_at_8_khz_untouched(replay, t
     assert replay(*TIMER[2:], "--analyzer", "spy.py", "--clock", "fast", "--scenarios", manifest).runs
     recorded, _ = soundfile.read(tmp_path / "call.wav", dtype="int16", frames=15 * 8000)
     assert np.array_equal(np.fromfile(tmp_path / "8000.pcm", np.int16)[: len(recorded)], recorded)
+
+
+def test_outcomes_come_before_cost_which_is_measured_on_the_start_of_the_call(tmp_path):
+    options = ReplayOptions(
+        analyzer=["timer:1"], baseline="none", scenarios=write_call(tmp_path), paced=1, jobs=1
+    )
+    early = []
+    [run] = run_replay(
+        replace(options, out=tmp_path), on_outcomes=lambda runs: early.extend(map(summarise, runs))
+    )
+    [before], after = early, summarise(run)
+    assert (before["core_share"], before["counts"]) == (None, after["counts"])
+    assert after["core_share"] > 0
+    assert [outcome.id for outcome in run.paced_outcomes] == ["s0"]
 
 
 def test_the_paced_silences_are_those_that_need_least_of_their_pass(tmp_path):
