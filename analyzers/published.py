@@ -98,15 +98,11 @@ class Release:
         self._keep_notices()
         return path
 
-    def changes_commit(self) -> bool:
-        """Whether what is cached may be from another commit than this release's."""
-        return self.named is not None or self.hashes != Release.in_use().hashes
-
     def adopt(self) -> None:
         """Make this the release in use, replacing any cached file that another commit may have left."""
         for name in self.hashes:
             self.file(name).fetch()
-        if self.changes_commit():
+        if self.named or self.hashes != Release.in_use().hashes:
             for name in (*MANIFESTS.values(), CLIP_END):
                 if self.cached(name).is_cached():
                     self._on_hub(name).fetch(refresh=name not in self._listed)

@@ -67,8 +67,8 @@ def _fetch(options: FetchOptions, sets: list[AmiSet], progress: Progress) -> lis
     release = choose()
     corpus = Corpus(options.ami_dir.expanduser()) if options.ami_dir else None
     models = [*map(release.file, PINS)]
-    extras = [published.STOCK_FP32] if options.stock_fp32 else []
-    extras += [release.file(CLIP_END)] if options.clip_end else []
+    models += [published.STOCK_FP32] if options.stock_fp32 else []
+    models += [release.file(CLIP_END)] if options.clip_end else []
 
     def lacking_audio() -> set[Excerpt]:
         is_there = lookup.excerpt_store().intact
@@ -80,7 +80,7 @@ def _fetch(options: FetchOptions, sets: list[AmiSet], progress: Progress) -> lis
     if corpus:
         for excerpt in sorted(lacking):
             corpus.find(excerpt.recording)
-    of_models = sum(file.size() for file in models + extras if not file.is_intact())
+    of_models = sum(file.size() for file in models if not file.is_intact())
     of_audio = 0 if corpus else download_bytes(lacking)
     if total := of_models + of_audio:
         notify(
@@ -88,16 +88,15 @@ def _fetch(options: FetchOptions, sets: list[AmiSet], progress: Progress) -> lis
             f"{_megabytes(of_models)} of models, {_megabytes(of_audio)} of audio"
         )
 
-    changes_commit = release.changes_commit()
     release.adopt()
     lookup.make_default("published")
     if not load_model("published").card.commit:
         notify("warning: these heads came with no rules of their own; make one with `replay fit`")
-    paths = [file.path for file in models]
-    paths += [(release.file(CLIP_END) if file.name == CLIP_END else file).fetch() for file in extras]
+    paths = [file.fetch() for file in models]
     for chosen in sets:
         lookup.warn_if_not_published(chosen)
-    if lacking := lacking_audio() if changes_commit else lacking:
+    # Another commit may have brought other manifests.
+    if lacking := lacking_audio():
         _bring_audio(", ".join(chosen.name for chosen in sets), lacking, corpus, progress)
     if AMI160 in sets and not options.limit:
         lookup.make_default(AMI160.name)

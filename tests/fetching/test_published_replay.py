@@ -30,7 +30,7 @@ def test_the_authors_four_rows_are_replayed_with_their_rules_and_their_figures_m
     assert [path for _, path, _ in hub.requests if path.endswith("gpu.onnx")]
     # A score of 0.9 passes far15's threshold at 0.5 s, and far10's only at 1.2 s.
     assert far10["commit_s"]["p50"] - far15["commit_s"]["p50"] == pytest.approx(0.7, abs=0.15)
-    assert (far10["split_rate"], far15["split_rate"], eager["split_rate"]) == (0, 1, 1)
+    assert [run["published"]["split_rate"] for run in (far10, far15, eager)] == [0, 1, 1]
     assert far15["authors"]["inside_our_interval"]["split_rate"] is False
     assert far10["authors"]["inside_our_interval"]["split_rate"] is True
     assert stock["authors"]["figures"] != far10["authors"]["figures"]
@@ -42,7 +42,7 @@ def test_the_authors_four_rows_are_replayed_with_their_rules_and_their_figures_m
 
 def test_a_figure_is_inside_if_it_could_have_been_rounded_from_inside():
     intervals = {"split_rate": (0.06, 0.2), "commit_s": {"p50": (1.194, 1.2), "p90": (1.2, 1.26)}}
-    inside = authors_figures({"name": "far15", "intervals": intervals})["inside_our_interval"]
+    inside = authors_figures({"name": "far15", "intervals": {"published": intervals}})["inside_our_interval"]
     paths = ("split_rate", "commit_s.p50", "commit_s.p90", "response_s.mean")
     assert [inside[path] for path in paths] == [False, True, False, None]
     assert authors_figures({"name": "timer:1"}) is None

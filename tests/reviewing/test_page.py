@@ -101,7 +101,7 @@ def test_a_reviewer_hears_sees_and_corrects_by_key(manifest):
         expect(name).to_have_text(CUT_OFF)
         expect(page.locator(".wave")).to_have_count(2)
         expect(page.locator(".words")).to_have_text(["&amp;waitmore", "hello"])
-        page.keyboard.press("Space")
+        page.keyboard.press("l")
         expect(page.locator(".play")).to_have_attribute("aria-pressed", "true")
 
         page.keyboard.press("E")
