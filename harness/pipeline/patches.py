@@ -226,9 +226,11 @@ def reusing_sessions(only: Callable[[str], bool] = lambda path: True) -> Iterato
         changed = os.path.isfile(path) and os.stat(path).st_mtime_ns  # noqa: PTH113, PTH116
         key = (path, changed, *kwargs, *map(_described, (*args, *kwargs.values())))
         if key not in _loaded:
-            init(session, path_or_bytes, *args, **kwargs)
-            _warm_up(session)
-            _loaded[key] = vars(session).copy()
+            # A plain session, so that nothing a subclass has set reaches the others.
+            first = InferenceSession.__new__(InferenceSession)
+            init(first, path_or_bytes, *args, **kwargs)
+            _warm_up(first)
+            _loaded[key] = vars(first)
         vars(session).update(_loaded[key])
 
     with intercepted(InferenceSession, "__init__", load):

@@ -36,11 +36,14 @@ def test_a_session_is_still_a_class_and_keeps_its_own_options():
     with reusing_sessions():
 
         class Mine(onnxruntime.InferenceSession):
-            pass
+            def __init__(self, name, options):
+                self.name = name
+                super().__init__(OVERFLOW_PROBE, options)
 
-        sessions = [Mine(OVERFLOW_PROBE, onnxruntime.SessionOptions()), Mine(OVERFLOW_PROBE, options)]
+        sessions = [Mine("a", onnxruntime.SessionOptions()), Mine("b", options), Mine("c", options)]
+        assert [each.name for each in sessions] == ["a", "b", "c"]
         assert all(isinstance(each, onnxruntime.InferenceSession | None) for each in sessions)
-    assert [each.get_session_options().intra_op_num_threads for each in sessions] == [0, 3]
+    assert [each.get_session_options().intra_op_num_threads for each in sessions] == [0, 3, 3]
 
 
 def test_a_remembered_answer_takes_keywords_and_survives_its_caller_changing_it():
