@@ -40,6 +40,12 @@ def shown(cell: str) -> str:
     return repr(cell if len(cell) <= 80 else f"{cell[:30]}...{cell[-47:]}")
 
 
+def listed(names: Iterable[str]) -> str:
+    """The start of a list, for a one-line message."""
+    quoted = list(map(shown, names))
+    return ", ".join(quoted[:10]) + f" and {len(quoted) - 10} more" * (len(quoted) > 10)
+
+
 def as_keyword(cell: str) -> str:
     """`Gap (s)` and `gap_s` are the same word."""
     return "_".join(re.findall(r"[^\W_]+", cell.lower()))

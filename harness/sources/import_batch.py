@@ -14,8 +14,9 @@ from harness.base.pool import Task, core_count, local_pool
 from harness.base.progress import Progress, no_progress
 from harness.errors import BadInput
 from harness.options import ImportOptions
-from harness.sources.import_sources import Found, Sources, short_names, some, why_none
+from harness.sources.import_sources import Found, Sources, short_names, why_none
 from scenarios.audio import probe
+from scenarios.cells import listed
 from scenarios.errors import ScenarioError
 from scenarios.files import drafted
 from scenarios.importers.ami import Participant, hear_meeting, open_annotations, split_of
@@ -78,9 +79,9 @@ def _check_users(calls: Sequence[Call], users: Sequence[str], *, would_run: bool
     known = {speaker_key(name): name for call in calls for name in call.recordings if name}
     for call in calls:
         known |= call.labels.speakers if call.labels else {}
-    if (known or would_run) and (unknown := [repr(user) for user in users if speaker_key(user) not in known]):
-        found = some([repr(name) for name in known.values()], most=10) or "not named by any file"
-        raise BadInput(f"there is no speaker {some(unknown)}; correct --user. The speakers are {found}")
+    if (known or would_run) and (unknown := [user for user in users if speaker_key(user) not in known]):
+        found = listed(known.values()) or "not named by any file"
+        raise BadInput(f"there is no speaker {listed(unknown)}; correct --user. The speakers are {found}")
 
 
 def _import_call(call: Call, name: str, request: Request, rules: Rules) -> Found:
@@ -199,7 +200,7 @@ def import_meetings(sources: Sources, rules: Rules, options: ImportOptions, prog
 
         found = _run_all(map(task, headsets), len(headsets), options.jobs, progress)
     if absent := [name for name in wanted if name not in headsets]:
-        found.notes.append(f"Meetings whose words or segments are missing were left out: {some(absent)}")
+        found.notes.append(f"Meetings whose words or segments are missing were left out: {listed(absent)}")
     if sum(skipped):
         found.notes.append(
             f"As in the published labels, {sum(skipped)} segments that don't start and end with a timed word "

@@ -23,10 +23,9 @@ from harness.sources.import_sources import (
     find_sources,
     name_skipped,
     skipped_lines,
-    some,
     why_none,
 )
-from scenarios.cells import parse_channel
+from scenarios.cells import listed, parse_channel
 from scenarios.corrections import CUT_OFF, REVIEWED, Corrections, load, merge_import
 from scenarios.importers.calls import Request
 from scenarios.labelling.outcome import RULES, Rules
@@ -116,7 +115,7 @@ def run_import(paths: Sequence[Path], options: ImportOptions, progress: Progress
         ],
         "skipped": skipped,
         "missing_audio": [readable(str(recording)) for recording in recordings if not recording.is_file()],
-        "notes": [readable(f"{remark} ({some(names)})") for remark, names in remarks.items()]
+        "notes": [readable(f"{remark} ({listed(names)})") for remark, names in remarks.items()]
         + found.notes
         + [BY_OUTCOME] * (sources.kind != "parquet"),
     }

@@ -117,9 +117,10 @@ def _choose(paths: Sequence[Path], options: ImportOptions) -> Sources:
     if options.labels:
         if not (given := _sorted_by_kind(options.labels, skipped, all_text=True).get("labels")):
             raise BadInput(f"--labels needs {_LABEL_FORMS}")
-        skipped += [(file, "--labels names others") for file in labels if file not in {*given, *named}]
-        labels = list(dict.fromkeys([*given, *named.intersection(labels)]))
-        skipped = [(file, reason) for file, reason in dict(skipped).items() if file not in labels]
+        wanted = dict.fromkeys([*given, *(file for file in labels if file in named)])
+        skipped += [(file, "--labels names others") for file in labels]
+        skipped = [(file, reason) for file, reason in dict(skipped).items() if file not in wanted]
+        labels = list(wanted)
     asked_for = bool(options.labels or named.intersection(labels))
     if not asked_for:
         labels = list(dict.fromkeys([*labels, *_beside(named.intersection(audio))]))
@@ -161,7 +162,7 @@ def _sorted_by_kind(
             else:
                 found[kind].append(file)
     if paths and not found:
-        raise BadInput(f"nothing to import in {some([str(path) for path in paths])}; give {_FORMS}")
+        raise BadInput(f"nothing to import in {', '.join(map(str, paths))}; give {_FORMS}")
     return {kind: list(dict.fromkeys(files)) for kind, files in found.items()}
 
 
@@ -216,9 +217,3 @@ def skipped_lines(skipped: Sequence[Skipped]) -> list[str]:
         reason if len(files) == 1 and files[0] in reason else f"{', '.join(files)}: {reason}"
         for reason, files in by_reason.items()
     ]
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    """The start of a list, for a one-line message."""
-    listed = ", ".join(name[:80] for name in names[:most])
-    return f"{listed} and {len(names) - most} more" if len(names) > most else listed

@@ -8,12 +8,13 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from pathlib import Path
 
 import numpy as np
 
 from scenarios.audio import probe
+from scenarios.cells import listed
 from scenarios.errors import ScenarioError
 from scenarios.importers.label_formats import Entry
 from scenarios.importers.pairing import USUAL_USERS, Call, Labels, names_party, speaker_key
@@ -82,17 +83,19 @@ def hear_call(call: Call, request: Request) -> Heard:
         heard = _as_written(call, labels, request, tracks)
         heard.notes += ["No speech was heard, so the transcript's own times were used"] * (not labels.exact)
         return heard
-    if labels and labels.kind in (".vtt", ".srt") and recording:
-        _check_whole(labels, [region for regions in speech.values() for region in regions])
+    if labels and not labels.exact:
+        _check_fit(labels, list(chain(*speech.values())), whole=bool(recording))
     if labels and len(voiced) == 1 and (len(tracks) == 1 or (request.users and len(labels.speakers) > 1)):
         return _from_one_channel(call, labels, request, tracks[voiced[0]], speech[voiced[0]])
+    if len(voiced) == 1:
+        raise ScenarioError("only one channel or track has speech, and a turn end takes a reply")
     return _from_channels(call, request, tracks, speech)
 
 
 def _tracks(call: Call, channel: int | None) -> dict[str, Track]:
     """By party, or by channel number."""
     if "" not in call.recordings:
-        return {readable(party): Track(file, None) for party, file in call.recordings.items() if probe(file)}
+        return {readable(party): Track(file, None) for party, file in call.recordings.items()}
     recording = call.recordings[""]
     if not recording.exists():
         return {"": Track(recording, channel)}
@@ -142,15 +145,10 @@ def _one_channel(track: Track, labels: Labels | None) -> ScenarioError:
 
 def _which_track(call: Call, tracks: dict[str, Track]) -> ScenarioError:
     if "" not in call.recordings:
-        return ScenarioError(f"its tracks are {_listed(tracks)}: name the user's with --user")
+        return ScenarioError(f"its tracks are {listed(tracks)}: name the user's with --user")
     return ScenarioError(
         f"it has {len(tracks)} channels: name the user's with --user-channel (0 is left, 1 right)"
     )
-
-
-def _listed(names: Iterable[str]) -> str:
-    quoted = [repr(name[:80]) for name in names]
-    return ", ".join(quoted[:10]) + f" and {len(quoted) - 10} more" * (len(quoted) > 10)
 
 
 def _user_tracks(call: Call, tracks: dict[str, Track], request: Request) -> list[str]:
@@ -169,7 +167,7 @@ def _users(labels: Labels, request: Request) -> list[str]:
         )
     if len(speakers) == 1:
         raise ScenarioError(
-            f"it labels only {_listed(speakers.values())}, and a turn end takes a reply: "
+            f"it labels only {listed(speakers.values())}, and a turn end takes a reply: "
             "give the other speaker's labels too, in a file named alike"
         )
     wanted = {speaker_key(user) for user in request.users}
@@ -178,11 +176,11 @@ def _users(labels: Labels, request: Request) -> list[str]:
     if users := [key for key in speakers if key in wanted]:
         return users
     fix = (
-        f"it has no speaker {_listed(request.users)}; check --user"
+        f"it has no speaker {listed(request.users)}; check --user"
         if request.users
-        else "name the user with --user"
+        else "name one with --user"
     )
-    raise ScenarioError(f"its speakers are {_listed(speakers.values())}: {fix}")
+    raise ScenarioError(f"its speakers are {listed(speakers.values())}: {fix}")
 
 
 def _said(entries: Iterable[Entry]) -> dict[str, list[Span]]:
@@ -247,11 +245,7 @@ def _from_one_channel(
     call: Call, labels: Labels, request: Request, track: Track, speech: list[Span]
 ) -> Heard:
     said, names, timeline = _said(labels.entries), labels.speakers, Timeline(speech)
-    present = {
-        key: said[key]
-        for key in names
-        if timeline.covered(said[key]) >= _AUDIBLE * sum(span.seconds for span in said[key])
-    }
+    present = {key: said[key] for key in names if _is_audible(said[key], timeline)}
     shares = share_out(speech, present)
     speakers = _labelled_speakers(call, labels)
     if not labels.exact:
@@ -296,12 +290,20 @@ def _other_tracks(users: Iterable[User], tracks: dict[str, Track]) -> dict[Path,
     }
 
 
-def _check_whole(captions: Labels, speech: Sequence[Span]) -> None:
-    end = max(entry.span.end for entry in captions.entries)
-    if sum(region.seconds for region in speech if region.start > end) > _MAX_UNCAPTIONED_S:
-        raise ScenarioError(
-            f"{captions.files[0].name} is cut short: the speech goes on after {end:.0f} s; export it again"
-        )
+def _check_fit(transcript: Labels, speech: Sequence[Span], *, whole: bool) -> None:
+    """`whole` is whether it is of the whole call, and not of one party."""
+    name, said = transcript.files[0].name, [entry.span for entry in transcript.entries]
+    if not _is_audible(said, Timeline(speech)):
+        raise ScenarioError(f"the words of {name} are not heard in it: check that they are this recording's")
+    end = max(span.end for span in said)
+    unsaid_s = sum(region.seconds for region in speech if region.start > end)
+    if whole and transcript.kind in (".vtt", ".srt") and unsaid_s > _MAX_UNCAPTIONED_S:
+        raise ScenarioError(f"{name} is cut short: the speech goes on after {end:.0f} s; export it again")
+
+
+def _is_audible(said: Sequence[Span], speech: Timeline) -> bool:
+    heard = sum(speech.covered([span]) >= span.seconds / 5 for span in said)
+    return heard >= _AUDIBLE * len(said)
 
 
 def _by_track(call: Call, entries: Sequence[Entry], speech: dict[str, list[Span]]) -> dict[str, list[Span]]:

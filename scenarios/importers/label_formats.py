@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
 def spoken_words(label: str, *, aligned: bool = True) -> str | None:
     """A label's words without markup; empty for speech whose words are unknown, None for no speech."""
-    label = label.strip()
+    label = label.strip().encode(errors="replace").decode()  # JSON can hold half a character.
     if _SOUNDS.fullmatch(label) or (aligned and _ALIGNERS_SILENCE.fullmatch(label)):
         return None
     return "" if aligned and label.lower() in _ANY_SPEECH else " ".join(_MARKUP.sub(" ", label).split())

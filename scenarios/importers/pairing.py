@@ -282,19 +282,17 @@ class _Index:
     """Finds the call whose recording is named like some labels."""
 
     def __init__(self, calls: Iterable[Call]) -> None:
-        self._by_stem = defaultdict(list)
+        self._named: dict[tuple[Path | None, str], list[Call]] = defaultdict(list)
         for call in calls:
-            for stem in {
-                call.place.name.casefold(),
-                *(file.stem.casefold() for file in call.recordings.values()),
-            }:
-                self._by_stem[stem].append(call)
+            files = call.recordings.values()
+            stems = {call.place.name.casefold(), *(file.stem.casefold() for file in files)}
+            for key in product({None, *(file.parent for file in files)}, stems):
+                self._named[key].append(call)
 
     def find(self, labels: Labels) -> Call | None:
-        folder = labels.files[0].parent
-        for stem in labels.stems:
-            named = self._by_stem.get(stem.casefold(), [])
-            matches = [call for call in named if folder in (call.place.parent, call.place)] or named
+        """One in their own folder comes first."""
+        for stem in map(str.casefold, labels.stems):
+            matches = self._named[labels.files[0].parent, stem] or self._named[None, stem]
             if len(matches) > 1:
                 raise ScenarioError(f"it fits both {matches[0].place} and {matches[1].place}: name only one")
             if matches:

@@ -96,6 +96,7 @@ def test_every_file_that_gives_nothing_is_named_and_the_rest_are_imported(replay
     record(Path("calls/mono.wav"), call[:, 0])
     record(Path("calls/mix.mp3"), call.sum(axis=1, keepdims=True) * (0.8, 0.5))
     record(Path("calls/silent.wav"), call * 0)
+    record(Path("calls/voicemail.wav"), call * (1, 0))
     for name in ("text.wav", "empty.m4a", "notes.pdf", "mono.json"):
         Path("calls", name).write_text("" if "empty" in name else '{"cost": 3}')
     Path("calls/linked").symlink_to("../elsewhere")
@@ -107,6 +108,7 @@ def test_every_file_that_gives_nothing_is_named_and_the_rest_are_imported(replay
         "mono.wav": "1 channel",
         "mix.mp3": "copies of one mix",
         "silent.wav": "never speaks",
+        "voicemail.wav": "only one channel",
         "text.wav": "can't read",
         "empty.m4a": "is empty",
         "notes.pdf": "not named like a recording",

@@ -184,12 +184,13 @@ def test_without_audio_the_transcripts_times_are_used(replay):
         ("a.srt", SRT + "\n4", "cut short"),
         ("a.srt", SRT.replace("00:00:03,300 -->", "00:00:03,300 ->"), "line 5: not a cue"),
         ("a.json", {"status": "error", "error": "no audio"}, "the service's error"),
+        ("a.json", timed(WORDS, "text", lambda who: {"speaker": ("caller", "bot")[who]}, 1000), "not heard"),
         ("a.json", {"text": "I would like"}, "no timed words"),
         ("a.json", [{"word": "I", "start": "soon", "end": 2}], "$[0].start"),
         ("a.json", BY_CHANNEL["whisper.json"], "names no speakers"),
         ("a.srt", SRT.replace("Caller", "Customer"), "speakers are 'Customer', 'Agent'"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_transcript_that_cannot_be_used_is_refused_with_the_cause(replay, call, name, content, cause):
     audio = record(Path("call.wav"), call.sum(axis=1))
