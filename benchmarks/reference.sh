@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes the runs behind docs/results.md and docs/performance.md, in about half an hour on a quiet machine.
-# Name steps to run only those. `calls` needs REPLAY_TEST_DATA; only its summaries are kept.
+# Name steps to run only those. `calls` and `capacity` need REPLAY_TEST_DATA; only their summaries are kept.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 out=results/reference
@@ -40,7 +40,7 @@ cost() {
 
 capacity() {
   fresh capacity
-  replay profile --analyzer $main --analyzer $published_cadence --calls max --repeats 1 --out $out/capacity
+  replay profile --analyzer $main --scenarios "$REPLAY_TEST_DATA/interviews/test.csv" --calls max --seconds 10 --out $out/capacity
 }
 
 soak() {
