@@ -18,7 +18,7 @@ _PACKAGES = ("turn-replay", "pipecat-ai", "onnxruntime", "numpy", "soundfile", "
 # Source that can't change what a replay logs. All the rest is hashed, so a new or renamed folder counts.
 BYSTANDERS = (
     *(f"harness/{part}" for part in ("cli", "reports", "training", "fitting", "comparing", "evaluating")),
-    *(f"harness/{part}" for part in ("store", "sources", "scoring", "reviewing", "packing", "api.py")),
+    *(f"harness/{part}" for part in ("store", "sources", "scoring", "reviewing", "packing.py", "api.py")),
     *(f"scenarios/{part}" for part in ("ami", "importers", "labelling", "synth")),
     "analyzers/server",
 )

@@ -67,13 +67,9 @@ def check(
     sound = [run for run in tried if run["name"] not in broken]
     failures += [miss for run in sound for limit in limits if (miss := limit.miss(run))]
     if regressions:
-        compared = cast(list[Compared], [run for run in runs if run in tried or run.get("side") == "after"])
-        failures += [
-            line
-            for run in compared
-            if broken.keys().isdisjoint([run["name"], run["baseline"]])
-            for line in _regressions(run)
-        ]
+        for run in cast(Sequence[Compared], runs):
+            if (run in tried or run["side"] == "after") and not {run["name"], run["baseline"]} & {*broken}:
+                failures += _regressions(run)
     notes = []
     if limits and not failures:
         notes.append(f"Limits met by {', '.join(run['name'] for run in tried)}.")
@@ -88,19 +84,12 @@ def on_trial(runs: Sequence[Summary], has_baseline: bool) -> list[Summary]:
     """The runs that limits apply to: all but the baseline's in each setting, unless there is no other."""
     if after := [run for run in runs if run.get("side") == "after"]:
         runs = after
-        has_baseline = after[0]["settings"]["analyzer"]["name"] == (after[0]["replay_baseline"] or "stock")
-    tried, seen = [], []
-    for run in runs:
-        setting = (Situation.of(run["settings"]), run["settings"]["vad"])
-        if (
-            has_baseline
-            and run["settings"]["analyzer"] == runs[0]["settings"]["analyzer"]
-            and setting not in seen
-        ):
-            seen.append(setting)
-        else:
-            tried.append(run)
-    return tried or list(runs)
+        has_baseline &= runs[0]["settings"]["analyzer"]["name"] == (runs[0]["replay_baseline"] or "stock")
+    exempt: dict[object, Summary] = {}
+    for run in runs if has_baseline else ():
+        if (settings := run["settings"])["analyzer"] == runs[0]["settings"]["analyzer"]:
+            exempt.setdefault((Situation.of(settings), *settings["vad"].values()), run)
+    return [run for run in runs if run not in exempt.values()] or list(runs)
 
 
 def _regressions(run: Compared) -> Iterator[str]:

@@ -42,7 +42,7 @@ def load_runs(
     paths = [Path(folder).expanduser() for folder in folders]
     found = [_runs_in(path, llm_latency, gated) for path in paths]
     pairs = len(paths) == 2 and baseline is None and not any((path / RUN_FILE).exists() for path in paths)
-    runs = pairs and _paired(paths, *map(_named_apart, found))
+    runs = pairs and _paired(paths, *map(_latest, found))
     runs = runs or _named_apart(list({run.folder.resolve(): run for each in found for run in each}.values()))
     if not runs:
         raise BadInput("no run was given; name run folders, or a folder of them such as results")
@@ -97,6 +97,16 @@ def _runs_in(folder: Path, llm_latency: float | None, gated: bool) -> list[Run]:
     )
     first = min(runs, key=is_rival)
     return [first, *(run for run in runs if run is not first)]
+
+
+def _latest(runs: list[Run]) -> list[Run]:
+    """Without those that a later run of the same name, condition and model replaced, as after a change."""
+
+    def kind(run: Run) -> object:
+        return run.name, run.situation, run.record.model, *run.record.settings["vad"].values()
+
+    latest = {kind(run): run for run in sorted(runs, key=lambda run: (run.record.asked, run.record.started))}
+    return _named_apart([latest[each] for each in dict.fromkeys(map(kind, runs))])
 
 
 def _paired(folders: Sequence[Path], before: list[Run], after: list[Run]) -> list[Run]:

@@ -31,10 +31,9 @@ class Verdict(TypedDict):
         condition: The audio's, and whatever else tells it from the others, such as `phone, STT 0.3 s`.
         barred: The runs that are broken, and so have no part in it.
         choice: The run to take instead of the baseline, if there is one.
-        outcome: It is `better`, or a `trade`. With no choice: `keep` the baseline, since every other run
-            is clearly worse at something; it is `unclear`; every silence went the `same`; the set has only
-            `one_label`; there is nothing to compare, as the baseline is `alone`; or `baseline_broken`, or
-            `all_broken`.
+        outcome: It is `better`, or a `trade`. With no choice: `keep` the baseline, as no rival looks better
+            and each has a clear cost; it is `unclear`; every silence went the `same`; the set has only
+            `one_label`; the baseline is `alone`; or `baseline_broken`, or `all_broken`.
         gains, costs: The guarded metrics in which the choice is clearly better, and clearly worse.
         conversations_needed: If `unclear`, about how many more would show the likeliest gain, or loss.
     """
@@ -91,8 +90,10 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     barred = [run["name"] for run in rivals if run["broken"]]
     challengers = [run for run in rivals if run["baseline"] in names and not run["broken"]]
     judged = [run for run in challengers if {SPLITS, WAIT} <= run["differences"].keys()]
-    best = _strongest(judged)
-    undecided = [run for run in judged if not clearly(run, "worse")]
+    # Waits leave out the turn ends with no reply, so no gain makes up for more of those.
+    sound = [run for run in judged if "unanswered_rate" not in clearly(run, "worse")]
+    best = _strongest(sound)
+    undecided = [run for run in sound if _standing(run) == "unclear" or not clearly(run, "worse")]
 
     outcome: Conclusion
     if barred == names:
@@ -104,8 +105,7 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     elif all(run["baseline"] in barred for run in challengers):
         outcome = "baseline_broken"
     elif best:
-        found = best["differences"]
-        outcome = "trade" if standing(found[SPLITS], found[WAIT]) == "trade_off" else "better"
+        outcome = "trade" if _standing(best) == "trade_off" else "better"
     elif not any(run["changed_silences"] for run in challengers):
         outcome = "same"
     else:
@@ -123,12 +123,14 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     )
 
 
+def _standing(run: Compared) -> Standing:
+    return standing(run["differences"][SPLITS], run["differences"][WAIT])
+
+
 def _strongest(challengers: list[Compared]) -> Compared | None:
     """The quickest that clearly splits less; failing that, the safest that is clearly quicker."""
-    # Waits leave out the turn ends with no reply, so no gain makes up for more of those.
-    sound = [run for run in challengers if "unanswered_rate" not in clearly(run, "worse")]
     for gain, cost in ((SPLITS, WAIT), (WAIT, SPLITS)):
-        if gaining := [run for run in sound if gain in clearly(run, "better")]:
+        if gaining := [run for run in challengers if gain in clearly(run, "better")]:
             return min(gaining, key=lambda run: (round(headline(run, cost) or 0, 2), headline(run, gain)))
     return None
 

@@ -35,6 +35,8 @@ def knowing(end_s):
         (0.2, "trade", "other"),
         (0.9, "keep", None),
         (0.5, "same", None),
+        # Clearly slower at the median, but it may well be the better one.
+        (lambda each: None if each.id == "s3" else 0.25 if each.id[-1] == "0" else 0.57, "unclear", None),
         (lambda silence: None if silence.id in ("s3", "s7") else 0.5, "unclear", None),
     ],
 )
@@ -132,7 +134,7 @@ def test_two_folders_are_paired_by_name(replay):
         )
     assert {verdict["outcome"] for verdict in judged("main", "pr")[1]} == {"same"}
 
-    shutil.rmtree(next(Path("pr").glob("far15*")))
+    stale = next(Path("pr").glob("far15*"))
     changed = save_run("pr", "far15", 0.9, record={"software": {"pipecat-ai": "9.9"}})
     runs, _ = judged("main", "pr")
     assert {
@@ -149,6 +151,7 @@ def test_two_folders_are_paired_by_name(replay):
     finished = replay("compare", "main", "pr", "--fail-on-regression")
     assert (finished.code, "far15 pr is worse than far15 main: split_rate" in finished.err) == (1, True)
 
+    shutil.rmtree(stale)
     record = json.loads((changed / "run.json").read_text())
     (changed / "run.json").write_text(json.dumps(record | {"status": "failed"}))
     skipped = replay("compare", "main", "pr")
