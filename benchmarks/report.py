@@ -56,7 +56,8 @@ def stopwatch() -> Callable[[str], None]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        runs = run_replay(ReplayOptions(scenarios="bundled", limit=REPLAYED, paced=0, jobs=1, out=scratch))
+        run_replay(ReplayOptions(scenarios="bundled", limit=REPLAYED, paced=0, jobs=1, out=scratch))
+        runs = load_runs([scratch])
         for run in runs:
             enlarge(run)
         copies = zip(range(SILENCES), cycle(find_set("bundled", REPLAYED).silences), strict=False)

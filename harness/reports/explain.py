@@ -12,7 +12,7 @@ from harness.scoring.replies import replies_of
 # How much of the speech before a silence is drawn and played.
 LEAD_IN_S = 4.0
 
-# What a silence can come to, the worst first for each label.
+# What a silence can come to.
 RESULTS = {
     "talk-over": "The turn was ended in a pause, and the caller heard the reply to half of what they meant.",
     "split": "The turn was ended in a pause, but the pipeline heard the caller go on before the reply began.",

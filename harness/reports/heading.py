@@ -60,7 +60,8 @@ def describe_analyzer(analyzer: AnalyzerSettings) -> str:
         case {"kind": "timer", "seconds": seconds} | {"rule": {"points": [], "backstop_s": seconds}}:
             return f"No model. Ends the turn after {seconds:g} s of silence."
         case {"kind": "streaming", "rule": dict(rule)}:
-            points = listed(f"{point:g}" for point in rule["points"])
+            times = [f"{point:g}" for point in rule["points"]]
+            points = listed(times) if len(times) <= 4 else f"{times[0]} to {times[-1]}"
             eager = " A lower score starts the reply early."
             return (
                 f"Ends the turn on a high score from its model at {points} s of silence, or else at "

@@ -83,7 +83,7 @@ def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | Non
     promising = [name for name in verdict["runs"] if named[name]["best_trade_off"]]
     names = [verdict["choice"] or verdict["baseline"], *promising * (verdict["outcome"] == "unclear")]
     for run in map(named.__getitem__, names):
-        if run["asked_as"] and not run["broken"]:
+        if run["asked_as"] and not run["broken"] and verdict["outcome"] != "same":
             from harness.packing import pack_line
 
             analyzer, vad = run["settings"]["analyzer"], run["settings"]["vad"]

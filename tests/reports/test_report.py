@@ -183,6 +183,11 @@ def test_the_timers_curve_agrees_with_replayed_timers(replay):
         assert curve[seconds].response_s == pytest.approx(replayed["response_s"]["mean"], abs=0.021)
 
 
+def test_a_rule_with_many_points_is_described_by_its_first_and_last():
+    rule = {"points": [n / 10 for n in range(2, 21)], "backstop_s": 3}
+    assert "at 0.2 to 2 s of silence" in describe_analyzer({"kind": "streaming", "rule": rule})
+
+
 def test_a_fitted_rule_that_never_asks_its_model_is_described_as_a_timer():
     described = describe_analyzer({"kind": "streaming", "rule": {"points": [], "backstop_s": 1.2}})
     assert described == "No model. Ends the turn after 1.2 s of silence."

@@ -96,11 +96,7 @@ def build_page(
         tables=list(_in_parts(replace(table, headings=["", *(run.name for run in runs)]))),
         conditions=list(condition_tables(compared)),
         tags=tags,
-        by_tag=[
-            part
-            for table in _by_tag([run for run in compared if not run["broken"]])
-            for part in _in_parts(table)
-        ],
+        by_tag=list(_by_tag([run for run in compared if not run["broken"]])),
         machines=dict.fromkeys(run.record.machine["cpu"] for run in runs),
         costs=charts.COSTS,
         figures=figures,
@@ -118,9 +114,8 @@ def is_report(path: Path) -> bool:
 
 def _terms(runs: Sequence[Compared]) -> dict[str, str]:
     labels = {row.meaning: row.label.strip() for row in shown_rows([*OUTCOMES, *COSTS], runs)}
-    return {label: meaning for meaning, label in labels.items()} | {
-        f"Result: {result}": meaning for result, meaning in RESULTS.items()
-    }
+    results = {f"Result: {result}": meaning for result, meaning in RESULTS.items()}
+    return {label: meaning for meaning, label in labels.items()} | results
 
 
 def _in_parts(table: Table) -> Iterator[Table]:
@@ -139,7 +134,7 @@ def _by_tag(runs: Sequence[Compared]) -> Iterator[Table]:
             if any(METRICS[key].of(part) is not None for part in parts):
                 rows.append([tag, *(_tag_cell(part, key) for part in parts)])
         if rows:
-            yield Table(METRICS[key].label, ["", *(run["name"] for run in runs)], rows)
+            yield from _in_parts(Table(METRICS[key].label, ["", *(run["name"] for run in runs)], rows))
 
 
 def _tag_cell(part: Slice, key: str) -> Cell:
@@ -153,8 +148,8 @@ def _cards(
 ) -> Iterator[Card]:
     positions = {run.name: position for position, run in enumerate(runs)}
     for run, figures, curve in zip(runs, compared, timers, strict=True):
-        # A run against its own analyzer in another condition is under the conditions' effects.
         baseline = positions[figures["baseline"] or run.name]
+        # What another condition does is a table of its own.
         if not figures["differences"] or runs[baseline].situation != run.situation:
             continue
         changes: dict[str, list[tuple[str, str]]] = {}

@@ -23,6 +23,7 @@ _COLOURS = ("#788193", "#c98a00", "#009e73", "#c163a9", "#2f7de1", "#d55e00", "#
 _SYMBOLS = ("square", "triangle-up", "diamond", "hexagon", "circle", "star", "cross")
 _LABELLED_TIMERS_S = (0.2, 0.5, 1.0, 1.5, 2.0, 3.0)
 _GREY, _CLEAR = _COLOURS[0], "rgba(0,0,0,0)"
+_MOST_TICKS = 4
 _GOLDEN_TURN = 0.381966
 COSTS = ("core_share", "rss_added_mb", "frame_ms_p99", "generation_rate")
 
@@ -146,8 +147,15 @@ def scores_by_silence(run: Run, blocks: Sequence[Block]) -> go.Figure | None:
     counts = [
         f"{tau:g} s<br>{len(scores[True, tau])} ends<br>{len(scores[False, tau])} pauses" for tau in taus
     ]
-    order = list(map(str, taus))
-    figure.update_xaxes(type="category", categoryarray=order, tickvals=order, ticktext=counts, showgrid=False)
+    order, every = list(map(str, taus)), math.ceil(len(taus) / _MOST_TICKS)
+    figure.update_xaxes(
+        type="category",
+        categoryarray=order,
+        tickvals=order[::every],
+        ticktext=counts[::every],
+        tickangle=0,
+        showgrid=False,
+    )
     return figure.update_yaxes(range=[-0.04, 1.06]).update_layout(boxmode="group", height=480)
 
 
