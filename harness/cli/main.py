@@ -87,10 +87,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _say("".join(traceback.format_exception(error)))
         elif isinstance(error, RunFailed) and error.__cause__ and command is replay:
             message += f" ({_TRACEBACK} shows where)"
-        _say(
-            f"replay: {message}"
-            + (f" ({PROJECT_FILE} adds {shlex.join(added)})" if added and not command else "")
-        )
+        elif added and not command:
+            message += f" ({PROJECT_FILE} adds {shlex.join(added)})"
+        _say(f"replay: {message}")
         return code
 
 
@@ -147,9 +146,8 @@ def _project_flags(arguments: Sequence[str]) -> list[str]:
     if command != "replay":
         own = {field.name for field in fields(_SHARING.get(command, Options))}
         # What `eval` can judge offline is seldom what is replayed.
-        shared = own & {"jobs", *(field.name for field in fields(AnalyzerOptions))} - {
-            command == "eval" and "analyzer"
-        }
+        own -= {"analyzer"} if command == "eval" else set()
+        shared = own & {"jobs", *(field.name for field in fields(AnalyzerOptions))}
         flags = {flag: flags[flag] for flag in flags if flag in map(flag_of, shared)}
     flags |= {flag_of(key.lstrip("-")): value for key, value in tables.get(command, {}).items()}
     # An eager table goes with the analyzer that it was written beside.

@@ -6,6 +6,7 @@ import asyncio
 import hashlib
 import logging
 import os
+import re
 import sys
 import threading
 import time
@@ -52,8 +53,8 @@ _watches: dict[int, _Watch] = {}
 def note_error(message: object, cause: BaseException | None = None) -> None:
     """Fails the call that is running. A thread belongs to none, so its error counts against them all."""
     cause, text = cause or sys.exception(), str(message)
-    # Pipecat's and asyncio's words for an exception name their own objects, and not its type.
-    if cause and (message is cause or "exception" in text.lower()):
+    # Libraries' words for an exception name their own objects, and not its type.
+    if cause and (message is cause or re.search("exception|error has been caught", text, re.I)):
         text = f"{type(cause).__name__}: {cause}"
     error = RunFailed(text)
     error.__cause__ = cause
@@ -70,6 +71,9 @@ def take_over_logging() -> None:
         # Loguru's first handler is gone already, and removing it twice raises.
         if handler_id != 0:
             real(self, handler_id)
+        if handler_id is None:
+            # For `logger.catch` and `logger.log`, which call none of the methods below.
+            logger.add(lambda message: note_error(message.record["message"]), level="ERROR", colorize=False)
 
     def error(real: Around, self: Any, message: object, /, *args: Any, **kwargs: Any) -> None:
         if not isinstance(self, logging.Logger):

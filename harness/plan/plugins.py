@@ -69,7 +69,8 @@ def find_plugin(source: str | Factory, backstop: float | None = None) -> Plugin:
 
 def inspected(plugin: Plugin) -> Plugin:
     """Builds one instance, to check it and to see how long it may wait and what it listens to."""
-    from pipecat.turns import user_start, user_stop
+    from pipecat.turns.user_start import ExternalUserTurnStartStrategy
+    from pipecat.turns.user_stop import ExternalUserTurnStopStrategy, LLMTurnCompletionUserTurnStopStrategy
 
     analyzer, strategy, strategies, params = _kinds()
     with _loading(plugin, "analyzer"):
@@ -94,16 +95,14 @@ def inspected(plugin: Plugin) -> Plugin:
         plugin = replace(plugin, needs_words=True, reads_words=True)
     turns = built.user_turn_strategies if isinstance(built, params) else built
     parts = [*turns.start, *turns.stop] if isinstance(turns, strategies) else [turns]
-    for kind, service in (
-        (user_start.ExternalUserTurnStartStrategy | user_stop.ExternalUserTurnStopStrategy, "STT"),
-        (user_stop.LLMTurnCompletionUserTurnStopStrategy, "LLM"),
+    by_stt = ExternalUserTurnStartStrategy | ExternalUserTurnStopStrategy
+    if getattr(built, "filter_incomplete_user_turns", False) or any(
+        isinstance(part, by_stt | LLMTurnCompletionUserTurnStopStrategy) for part in parts
     ):
-        by_llm = service == "LLM" and getattr(built, "filter_incomplete_user_turns", False)
-        if by_llm or any(isinstance(part, kind) for part in parts):
-            raise BadInput(
-                f"{plugin.name} leaves turns to its {service}, and the simulated one can't judge them; "
-                "leave that strategy out"
-            )
+        raise BadInput(
+            f"{plugin.name} leaves turns to its STT or its LLM, and the simulated ones can't judge them; "
+            "leave that strategy out"
+        )
     if own := getattr(built, "vad_analyzer", None):
         plugin = replace(plugin, vad=VadSettings(**own.params.model_dump(include=set(VadSettings._fields))))
     # Where no analyzer promises an end, it is Pipecat's timeout.

@@ -70,6 +70,12 @@ def test_a_fault_fails_the_call_with_logging_off(act):
         run(at_the_vad_stop(act))
 
 
+def test_an_exception_that_loguru_swallows_fails_the_call():
+    logger.enable("")
+    with pytest.raises(RunFailed, match="broken"):
+        run(at_the_vad_stop(logger.catch(lambda _: {}["broken"])))
+
+
 def test_an_exception_that_the_plug_in_handles_is_no_failure():
     async def careful():
         with pytest.raises(KeyError):
