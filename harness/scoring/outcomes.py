@@ -16,10 +16,10 @@ EndedBy = Literal["model", "backstop", "never_opened", "closed_early", "never_en
 
 EARLIEST_S = -0.05
 # The VAD needs about 0.2 s of speech, so a turn that opens this soon after a pause began before it.
-_OPENING_LAG_S = 0.1
+OPENING_LAG_S = 0.1
 _EFFECTIVE_LAG_S = 0.2
-# A VAD misses a word or two. Where a turn's length is unknown, a longer silence before them ended another.
-_MOST_MISSED_S = 2.0
+# A VAD can miss a word or two, so this near the label the user may be speaking though it hears nothing.
+_MOST_MISSED_S = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,8 +131,12 @@ def score_silence(block: Block, llm_latency: float, miss_s: float) -> Outcome:
     eager_s = _first(events, "eager", EARLIEST_S)
     ended_by = _ended_by(pause_s, commit, before)
     closed_s = _named(before, "commit")[-1]["at"] if ended_by == "closed_early" else -math.inf
-    edges = [each["event"] for each in _named(before, "vad_start", "vad_stop") if each["at"] <= closed_s]
-    cut_short = closed_s > turn_began_s(labels) or edges[-1:] == ["vad_start"]
+    edges = [
+        each["event"]
+        for each in _named(events, "vad_start", "turn_start", "vad_stop")
+        if each["at"] <= closed_s
+    ]
+    cut_short = closed_s > last_words_s(labels) or (bool(edges) and edges[-1] != "vad_stop")
     judged = not is_end and (cut_short or ended_by not in ("never_opened", "closed_early"))
 
     # The stop that cut this turn off or finished it, and what was started before the user was heard again.
@@ -184,9 +188,9 @@ def score_silence(block: Block, llm_latency: float, miss_s: float) -> Outcome:
     )
 
 
-def turn_began_s(labels: Labels) -> float:
-    """A stop in a silence before this ended an earlier turn."""
-    return -(_MOST_MISSED_S if labels["turn_s"] is None else labels["turn_s"])
+def last_words_s(labels: Labels) -> float:
+    """A stop that the VAD heard as silence, and that came before this, belongs to an earlier silence."""
+    return -min(_MOST_MISSED_S, labels["turn_s"] or math.inf)
 
 
 def _heard_again_s(events: list[Event], pause_s: float) -> float:
@@ -220,7 +224,7 @@ def _response_s(block: Block, commit: Commit, before: list[Event], reply_s: floa
 
 
 def _ended_by(pause_s: float, commit: Commit | None, before: list[Event]) -> EndedBy:
-    resumed_at = pause_s + _OPENING_LAG_S
+    resumed_at = pause_s + OPENING_LAG_S
     edges = [event["event"] for event in _named(before, "turn_start", "commit") if event["at"] < resumed_at]
     if not edges:
         return "never_opened"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from harness.base.events import Block, Event
 from harness.base.settings import Settings
-from harness.scoring.outcomes import EARLIEST_S, Outcome, score_silence, turn_began_s
+from harness.scoring.outcomes import EARLIEST_S, OPENING_LAG_S, Outcome, last_words_s, score_silence
 from harness.scoring.replies import heard_at
 from scenarios.conditions import parse_condition
 
@@ -33,7 +33,7 @@ class VadSilences:
         over_s: When it heard speech again, or the audio ended.
         heard_again_s: For each labelled silence, the time up to which a commit splits it.
         opened: Whether the VAD heard the speech before it.
-        turn_began_s: A commit before this ends an earlier turn, and leaves none open.
+        last_words_s: A commit before this belongs to an earlier silence, and leaves no turn open.
     """
 
     blocks: NDArray[np.object_]
@@ -44,7 +44,7 @@ class VadSilences:
     gap_s: Times
     is_end: Flags
     opened: Flags
-    turn_began_s: Times
+    last_words_s: Times
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> Self:
@@ -62,7 +62,7 @@ class VadSilences:
             gap_s=np.array([each.gap_s or math.inf for each in undecided]),
             is_end=np.array([each.is_turn_end for each in undecided], bool),
             opened=np.array([each.ended_by != "never_opened" for each in undecided], bool),
-            turn_began_s=np.array([turn_began_s(block.labels) for block in blocks]),
+            last_words_s=np.array([last_words_s(block.labels) for block in blocks]),
         )
 
     def rows(self, kept: Flags) -> Self:
@@ -75,7 +75,7 @@ class VadSilences:
         before the label, where the VAD missed the last words, and so cut the turn short.
         """
         times = times[:, None] if times.ndim == 1 else times
-        whole_pause = ~self.is_end[:, None] & (self.over_s >= self.gap_s[:, None])
+        whole_pause = ~self.is_end[:, None] & (self.over_s >= self.gap_s[:, None] + OPENING_LAG_S)
         earliest_s = np.maximum(self.began_s, np.where(whole_pause, -np.inf, EARLIEST_S))
         # An analyzer is given a frame before the VAD's word on it.
         made = (times >= earliest_s) & (times <= self.over_s)
@@ -91,7 +91,7 @@ class VadSilences:
 
     def judged(self, commit_s: Times) -> Flags:
         """The pauses that a split rate is a share of: those in which a turn was open, or was cut short."""
-        return ~self.is_end & self.opened & (commit_s > np.minimum(self.turn_began_s, EARLIEST_S))
+        return ~self.is_end & self.opened & (commit_s > np.minimum(self.last_words_s, EARLIEST_S))
 
     def outcomes(
         self, commit_s: Times, eager_s: Times, by_model: Flags, llm_latency: float, miss_s: float

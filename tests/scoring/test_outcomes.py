@@ -106,9 +106,11 @@ def test_a_pause_with_no_turn_open_is_left_out_and_never_counted_as_held(timelin
     assert measure([unheard])["split_rate"] is None
 
 
-def test_with_no_turn_length_a_stop_long_ago_cut_this_turn_only_if_speech_went_on():
+def test_a_stop_before_the_last_words_cut_this_turn_only_if_speech_went_on():
     assert scored("speech@-8 commit@-6 vad_stop@.2", 0.5).split
-    assert scored("speech@-8 vad_stop@-6 commit@-6", 0.5).no_turn_open
+    assert scored("speech@-8 vad_stop@-1.5 commit@-1.5", 0.5).no_turn_open
+    assert scored("speech@-8 vad_stop@-.5 commit@-.5", 0.5).split
+    assert scored("speech@-8 vad_stop@-.5 commit@-.5", 0.5, turn_s=0.3).no_turn_open
 
 
 def test_a_pause_that_the_vad_never_heard_is_told_apart_though_later_speech_ends_a_turn():
@@ -209,7 +211,8 @@ def test_a_predicted_timer_is_scored_as_the_same_timer_replayed(lengths, tenths,
     replayed, heard = score_silence(log, 0.8, 3.2), VadSilences.of([log])
     commit_s = heard.timer(seconds)
     [predicted] = heard.outcomes(commit_s, np.array([np.inf]), np.array([False]), 0.8, 3.2)
-    assert predicted.split == heard.splits(commit_s)[0]
-    # A turn that opens just after a pause is taken to have been there, which only the replay can tell.
-    if not gap_s <= (replayed.heard_again_s or 0) < gap_s + 0.1:
-        assert (predicted.split, predicted.talk_over) == (replayed.split, replayed.talk_over)
+    assert predicted.split == (heard.splits(commit_s)[0] if heard.judged(commit_s)[0] else None)
+    assert predicted.split == replayed.split
+    # Only a silence's first stop is predicted.
+    if sum(event["event"] == "commit" for event in log.events) <= 1:
+        assert predicted.talk_over == replayed.talk_over
