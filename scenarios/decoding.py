@@ -58,6 +58,8 @@ class Stream:
         count = max(0, min(count, self.length - start))
         with _explained(self.path):
             frames = (_read_plain if self.plain else _decode)(self, start, count)
+        if len(frames) < count - self.rate // 10:
+            raise _unreadable(self.path, "part of it is damaged")
         return frames if self.scale == 1 else frames * np.float32(self.scale)
 
 

@@ -108,13 +108,15 @@ def _tracks(call: Call, channel: int | None) -> dict[str, Track]:
 
 
 def _distinct(tracks: dict[str, Track]) -> dict[str, Track]:
-    """With their loudness. A party's file, or copies of one mix, are heard by the loudest channel."""
+    """With their loudness. Channels that are copies count as one, the loudest."""
     distinct = {}
     for path, group in groupby(tracks, key=lambda name: tracks[name].path):
         names, sample = list(group), excerpts(path)
         levels = [loudness(row) for row in sample]
-        if len(names) == 1 or is_one_mix(sample):
+        if len(sample) == 1 or is_one_mix(sample):
             distinct[names[0]] = Track(path, levels.index(max(levels)) if levels[1:] else None, max(levels))
+        elif len(names) == 1:
+            raise ScenarioError(f"{path.name} is in stereo, not one party's track: give --user-channel")
         else:
             distinct |= {name: tracks[name]._replace(loudness=levels[int(name)]) for name in names}
     return distinct
@@ -175,11 +177,7 @@ def _users(labels: Labels, request: Request) -> list[str]:
         wanted = {speaker_key(entry.speaker) for entry in labels.entries if entry.channel == request.channel}
     if users := [key for key in speakers if key in wanted]:
         return users
-    fix = (
-        f"it has no speaker {listed(request.users)}; check --user"
-        if request.users
-        else "name one with --user"
-    )
+    fix = f"it has no speaker {listed(request.users)}" if request.users else "name the user with --user"
     raise ScenarioError(f"its speakers are {listed(speakers.values())}: {fix}")
 
 

@@ -303,10 +303,20 @@ class _Index:
 def _choose_labels(call: Call, alternatives: list[Labels], wanted: set[str], skipped: Skipped) -> None:
     # A words file comes last because an earlier import may have made it from one of the others.
     kinds = [*READERS, WORDS_FILE]
-    alternatives.sort(key=lambda labels: (not wanted & labels.speakers.keys(), kinds.index(labels.kind)))
+    folders = {recording.parent for recording in call.recordings.values()}
+    alternatives.sort(
+        key=lambda it: (
+            it.files[0].parent not in folders,
+            not wanted & it.speakers.keys(),
+            kinds.index(it.kind),
+        )
+    )
     call.labels, *rest = alternatives
+    near = {*folders, call.labels.files[0].parent}
     if not any(entry.span.text for entry in call.labels.entries):
-        call.transcript = next((labels for labels in rest if not labels.exact), None)
+        call.transcript = next(
+            (labels for labels in rest if not labels.exact and labels.files[0].parent in near), None
+        )
     for labels in rest:
         if labels is not call.transcript and labels.kind != WORDS_FILE:
             skipped += [

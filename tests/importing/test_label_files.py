@@ -89,6 +89,12 @@ def test_one_rttm_serves_a_folder_of_recordings(replay):
     assert "elsewhere" in first["reason"] and second["file"] == "calls/unlabelled.wav"
 
 
+def test_a_recording_takes_the_labels_in_its_own_folder(replay):
+    quiet("b/call.wav"), write("b/call.rttm", rttm()), write("a/call.rttm", rttm().replace("6.5", "7.5"))
+    summary, silences = imported(replay, ".", "--user", "caller")
+    assert (outcomes(silences), summary["skipped"][0]["file"]) == (EXPECTED, "a/call.rttm")
+
+
 def test_rttm_files_with_the_same_recording_id_stay_apart(replay):
     files = [write(f"{name}.rttm", rttm("waveform")) for name in "ab"]
     assert [silence.group for silence in imported(replay, *files, "--user", "caller")[1]] == list("aabb")
