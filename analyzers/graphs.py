@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.utils import Extractor
 
 from analyzers.features import COLUMNS
 from analyzers.network import POOLED_SIZE
@@ -41,6 +42,12 @@ def keep_last_columns(model: onnx.ModelProto, columns: int) -> onnx.ModelProto:
     graph.node.insert(0, helper.make_node("Slice", [features, *names], ["recent"]))
     graph.ClearField("value_info")
     return model
+
+
+def classifier_of(encoder: onnx.ModelProto) -> onnx.ModelProto:
+    """The part from the pooled vector to the probability."""
+    probability, pooled = (output.name for output in encoder.graph.output[:2])
+    return Extractor(encoder).extract_model([pooled], [probability])
 
 
 def dequantise(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -1,6 +1,7 @@
 """Model folders, and the files and named rules that their cards point to."""
 
 import hashlib
+import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from analyzers.features import COLUMNS, HOP, SAMPLE_RATE
 from analyzers.files import sha256_of
 from analyzers.published import is_unpinned, model_paths, unpinned_tables
 from analyzers.rules import NEVER, PUBLISHED_POINTS, Precision, Rule, RuleFile, Thresholds, read_stored
+from analyzers.scorer import Scorer, Vector
 
 CARD_NAME = "model.json"
 BUILT_IN = {
@@ -22,6 +24,13 @@ BUILT_IN = {
 ONE_SHOT = Rule(commit=(0.5, NEVER, NEVER))
 # Cards with no hash were all fitted on this file of Pipecat's, Smart Turn v3.2.
 _FIRST_PIPECAT_SHA256 = "2bb026316b14a660486a75b1733cd3fbab8c2fd0314dc9af7be49f8cca967e4f"
+
+
+class Fold(BaseModel):
+    """The model as it would be had it not heard these conversations, so that `fit` can use them fairly."""
+
+    conversations: tuple[str, ...]
+    scorer: Scorer
 
 
 class ModelCard(BaseModel):
@@ -40,6 +49,7 @@ class ModelCard(BaseModel):
         eager: The same for eager tables, named after their commit rule, such as `far15_gen30`.
         about: What it was trained and fitted on, for the reader.
         conversations: The start of the SHA-256 of each recording that it was trained on.
+        kinds: The encoder's mean vector for some kinds of speech, which `fit` tells a set's own from.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -57,6 +67,8 @@ class ModelCard(BaseModel):
     eager: dict[str, Thresholds] = {}
     about: dict[str, Any] = {}
     conversations: tuple[str, ...] = ()
+    folds: tuple[Fold, ...] = ()
+    kinds: dict[str, Vector] = {}
 
     @model_validator(mode="after")
     def _tables_make_rules(self) -> Self:
@@ -67,6 +79,11 @@ class ModelCard(BaseModel):
                 )
         self.rule((NEVER,) * len(self.points))
         return self
+
+    def encoded(self) -> bytes:
+        """As its file. What is left at its default is left out, so that format 1 stays format 1."""
+        fields = {"format": self.format, **self.model_dump(mode="json", exclude_defaults=True)}
+        return f"{json.dumps(fields, indent=2)}\n".encode()
 
     def rule(self, commit: Thresholds, eager: Thresholds | None = None) -> Rule:
         return Rule(

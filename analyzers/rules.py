@@ -85,6 +85,8 @@ class Rule(BaseModel):
             raise ValueError("points must rise")
         if not self.ask_once and not set(self.points) <= set(SILENCE_GRID):
             raise ValueError(f"without ask_once, points must be among {SILENCE_GRID}")
+        if self.scorer and not self.ask_once:
+            raise ValueError("a scorer needs ask_once")
         if {len(self.commit), len(self.eager_or_never)} != {len(self.points)}:
             raise ValueError("commit and eager need one threshold for each of the points")
         return self

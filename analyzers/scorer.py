@@ -1,15 +1,18 @@
 """What `replay fit` learns: a linear correction to a model's score, from the encoder's vector and words."""
 
+import base64
 import math
 import re
 import unicodedata
 import zlib
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from numpy.typing import ArrayLike
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from analyzers.features import Floats
 from analyzers.network import POOLED_SIZE, Reading
 
 SUREST = 1e-4
@@ -39,50 +42,79 @@ def word_features(text: str) -> set[int]:
     return {zlib.crc32(feature.encode(errors="replace")) % 2**18 for feature in features}
 
 
-def log_odds(p: float) -> float:
-    p = min(max(p, SUREST), 1 - SUREST)
-    return math.log(p / (1 - p))
+def log_odds(p: Any) -> Any:
+    """Takes floats or arrays."""
+    p = np.clip(p, SUREST, 1 - SUREST)
+    return np.log(p / (1 - p))
+
+
+def packed(vector: ArrayLike) -> str:
+    """One float32 for each element of the encoder's vector, as base 64."""
+    return base64.b64encode(np.asarray(vector, "<f4").tobytes()).decode()
+
+
+def unpacked(text: str) -> Floats:
+    return np.frombuffer(base64.b64decode(text), "<f4")
+
+
+def _whole(text: str) -> str:
+    if len(vector := unpacked(text)) != POOLED_SIZE or not np.isfinite(vector).all():
+        raise ValueError(f"needs {POOLED_SIZE} finite numbers, packed as base 64")
+    return text
+
+
+Vector = Annotated[str, AfterValidator(_whole)]
+
+
+class Linear(BaseModel):
+    """A linear function of the encoder's vector."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    weights: Vector = Field(repr=False)
+    bias: _Weight
+
+    def __call__(self, pooled: Any) -> Any:
+        return pooled @ unpacked(self.weights) + self.bias
 
 
 class WordWeights(BaseModel):
-    """With words, the log-odds become `slope` times the audio's, plus `bias` and each feature's weight."""
+    """Words add `slope` times the audio's log-odds, `bias`, and the weight of each of their features."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     slope: _Weight
     bias: _Weight
-    hashed: tuple[tuple[int, _Weight], ...] = Field(repr=False)
+    hashed: dict[int, _Weight] = Field(repr=False)
 
 
 class Scorer(BaseModel):
-    """The log-odds of a turn end are `slope` times those of `start`, plus `bias` and the weighted vector.
+    """The log-odds of a turn end are `slope` times those of `start`, plus what was learned.
 
     Attributes:
         start: The model's own score, or that of its encoder's classifier.
-        pooled: A weight for each element of the encoder's vector, or none at all.
         words: Applies once the turn has a transcript.
+        familiar: Each is 1 or more for speech like that which was learned from, and falls to 0 towards some
+            other kind. The least of them scales what was learned, so other callers keep the start's score.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     start: Literal["model", "classifier"] = "model"
     slope: _Weight = 1.0
-    bias: _Weight = 0.0
-    pooled: tuple[_Weight, ...] = Field(default=(), repr=False)
+    audio: Linear | None = None
     words: WordWeights | None = None
+    familiar: tuple[Linear, ...] = ()
 
-    @field_validator("pooled")
-    @classmethod
-    def _one_weight_an_element(cls, pooled: tuple[float, ...]) -> tuple[float, ...]:
-        if len(pooled) not in (0, POOLED_SIZE):
-            raise ValueError(f"needs {POOLED_SIZE} weights or none, not {len(pooled)}")
-        return pooled
+    def __hash__(self) -> int:
+        return hash(self.audio)
 
     def score(self, reading: Reading, text: str = "") -> float:
-        odds = self.slope * log_odds(reading.p_end if self.start == "model" else reading.p_base) + self.bias
-        if self.pooled:
-            odds += float(np.dot(self.pooled, reading.pooled))
+        odds = self.slope * log_odds(reading.p_end if self.start == "model" else reading.p_base)
+        trust = max(0.0, min([1.0, *(float(each(reading.pooled)) for each in self.familiar)]))
+        if self.audio:
+            odds += trust * self.audio(reading.pooled)
         if self.words and (features := word_features(text)):
-            said = sum(weight for feature, weight in self.words.hashed if feature in features)
-            odds = self.words.slope * odds + self.words.bias + said
+            said = sum(self.words.hashed.get(feature, 0.0) for feature in features)
+            odds += trust * (self.words.slope * odds + self.words.bias + said)
         return (1 + math.tanh(odds / 2)) / 2

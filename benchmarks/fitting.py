@@ -1,6 +1,6 @@
 """How fast `fit` searches and `eval` scores, each beside its baseline or target.
 
-    python benchmarks/fitting.py [--limit N] [--skip-commands]
+    python -m benchmarks.fitting [--limit N] [--skip-commands]
 
 The searches run on made-up scores with the size and pause lengths of AMI's dev split. The commands run on the
 bundled set with an empty cache.
@@ -18,16 +18,19 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from analyzers.features import LogMelStream
 from analyzers.network import shared_network
 from analyzers.rules import PUBLISHED_BACKSTOP_S, PUBLISHED_POINTS, Thresholds
 from harness.evaluating.scores import LIVE_POINTS, Scores, score_set
-from harness.fitting import search as wide
 from harness.fitting import search_published as published
-from harness.fitting.search import STEPS
+from harness.fitting.fitter import Fitter, Goal
+from harness.fitting.hearing import Heard
+from harness.fitting.search_published import STEPS
 from harness.options import DataOptions
 from harness.sources.lookup import find_model, find_set
+from tests.fitting.samples import made_up
 
 SILENCES, TURN_ENDS, BUDGET = 4400, 734, 0.1
 
@@ -41,7 +44,7 @@ def made_up_scores() -> Scores:
     shared, own = random.normal(size=(SILENCES, 1)), random.normal(size=(SILENCES, len(LIVE_POINTS)))
     evidence = 0.7**0.5 * shared + 0.3**0.5 * own + is_end[:, None] - 0.5
     p = np.where(lasts_s[:, None] > LIVE_POINTS, 1 / (1 + np.exp(-1.5 * evidence)), np.nan)
-    return Scores(LIVE_POINTS, p, p, is_end, lasts_s)
+    return Scores.of(LIVE_POINTS, np.stack([p, p], axis=-1).tolist(), is_end.tolist(), lasts_s.tolist())
 
 
 def plain_loop(scores: Scores) -> Thresholds:
@@ -73,9 +76,17 @@ def searches() -> Iterator[tuple[str, str, str]]:
     yield "Published search, median of 9", f"{ours_s:.4f} s", "under 1 s"
     yield "  a plain loop over the triples", f"{loop_s:.2f} s", ""
     yield "  speed-up", f"{loop_s / ours_s:.0f}x", "100x or more"
-    commit_s, rule = timed(wide.fit_commit, scores, BUDGET, 5.0, LIVE_POINTS)
-    eager_s, _ = timed(wide.fit_eager, scores, rule, 0.3, 0.8)
-    yield "Wide search, commit and eager", f"{commit_s + eager_s:.2f} s", "under 10 s"
+    heard = made_up(SILENCES, 0, hidden=0.5, tell=lambda is_end, row: f"{is_end and row % 3 > 0}")
+    yield "Learning, search and cross-validation", f"{timed(cross_validate, heard)[0]:.2f} s", "under 5 s"
+
+
+def cross_validate(heard: Heard) -> None:
+    folds = np.array([int(silence.group) % 5 for silence in heard.silences])
+    with threadpool_limits(1):
+        fitter = Fitter(find_model(DataOptions()), heard, folds, Goal({"": BUDGET}, 0.3))
+        fitter.fit()
+        for fold in range(5):
+            fitter.fit(frozenset([fold])).judge()
 
 
 def commands(folder: str, limit: int) -> Iterator[tuple[str, str, str]]:
@@ -93,7 +104,7 @@ def commands(folder: str, limit: int) -> Iterator[tuple[str, str, str]]:
     yield f"  the encoder alone, {windows} windows", f"{encoder_s:.1f} s", ""
     yield "  ratio", f"{eval_s / encoder_s:.2f}x", "1.2x or less"
     yield "eval again", f"{timed(replay, 'eval')[0]:.2f} s", "under 3 s"
-    for name, target in (("fit on one core", ""), ("fit again", "under 3 s")):
+    for name, target in (("fit on one core", ""), ("fit again", "under 5 s")):
         yield name, f"{timed(replay, 'fit', '--max-generations', '30%')[0]:.2f} s", target
 
 

@@ -60,3 +60,9 @@ class Workers:
         silences: Sequence[Silence],
     ) -> list[Json]:
         return self.cached(stage, depends_on, [([each], partial(work, each)) for each in silences])
+
+
+def conversation_marks(silences: Sequence[Silence]) -> list[str]:
+    """What a rule file or a model card knows each silence's recording by, under any name."""
+    hash_of = cache(recording_hash)
+    return [hash_of(silence.audio)[:16] for silence in silences]

@@ -10,13 +10,14 @@ import numpy as np
 
 from analyzers.models import Model, load_model
 from analyzers.rules import Rule
-from harness.base.progress import Progress, no_progress
+from harness.base.progress import Progress, no_progress, notify
 from harness.errors import BadInput
-from harness.evaluating.cache import Workers
+from harness.evaluating.cache import Workers, conversation_marks
 from harness.evaluating.scores import LIVE_POINTS, Flags, Numbers, Scores, auc, score_set, timer
 from harness.options import AnalyzerOptions, EvalOptions
 from harness.plan.analyzers import Streaming, Timer
 from harness.plan.names import find_analyzer
+from harness.running.prepare import prepared
 from harness.scoring.metrics import Times, time_figures
 from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model
@@ -75,10 +76,13 @@ class Evaluation(TypedDict):
 
 def run_eval(options: EvalOptions, progress: Progress = no_progress) -> Evaluation:
     """Check everything, score what is not cached, and return what `--json` prints."""
-    model, rules = _model_and_rules(options)
+    model, rules, fitted_on = _model_and_rules(options)
     found = fetch_set(options.scenarios, options.limit, progress)
     workers = Workers(options.jobs, progress)
     scores = score_set(model, found, workers=workers)
+    if known := int(np.isin(conversation_marks(found.silences), sorted(fitted_on)).sum()):
+        notify(f"warning: {known} of these silences were trained or fitted on, so the figures flatter")
+    learned = {name: scores.asked_once(rule, scores.points) for name, rule in rules.items() if rule.scorer}
     change = None
     if model.precision != model.card.precision:
         change = _change(scores, score_set(load_model(model.reference), found, workers=workers), rules)
@@ -94,6 +98,10 @@ def run_eval(options: EvalOptions, progress: Progress = no_progress) -> Evaluati
             f"{point:g}": {
                 "model": auc(scores.p_end[:, column], scores.is_end),
                 "frozen": auc(scores.p_base[:, column], scores.is_end),
+                **{
+                    name: auc(own[:, column], scores.is_end) if point else None
+                    for name, own in learned.items()
+                },
                 "n_incomplete": int((~scores.is_end & (scores.lasts_s > point)).sum()),
             }
             for column, point in enumerate(scores.points)
@@ -104,15 +112,17 @@ def run_eval(options: EvalOptions, progress: Progress = no_progress) -> Evaluati
     }
 
 
-def _model_and_rules(options: EvalOptions) -> tuple[Model, dict[str, Rule]]:
-    """A rule file brings its own model, unless another is named."""
+def _model_and_rules(options: EvalOptions) -> tuple[Model, dict[str, Rule], set[str]]:
+    """A rule file brings its own model, unless another is named. Last, the conversations that they know."""
     asked = AnalyzerOptions(model=options.model, precision=options.precision)
     models: list[Model] = []
+    fitted_on: set[str] = set()
     rules: dict[str, Rule] = {}
     for name in [*(options.analyzer or _every_table(find_model(options))), SILENCE_ONLY]:
-        match analyzer := find_analyzer(name.strip(), asked):
+        match analyzer := prepared(find_analyzer(name.strip(), asked)):
             case Streaming(model=model, rule=rule):
                 models.append(model)
+                fitted_on.update(*(origin.conversations for origin in analyzer.fitted_on))
             case Timer(seconds=seconds):
                 rule = timer(seconds)
             case _:
@@ -122,7 +132,7 @@ def _model_and_rules(options: EvalOptions) -> tuple[Model, dict[str, Rule]]:
     if len({model.fingerprint for model in models}) > 1:
         labels = " and ".join(dict.fromkeys(model.label for model in models))
         raise BadInput(f"these rules belong to different models ({labels}); evaluate one model at a time")
-    return models[0] if models else find_model(options), rules
+    return models[0] if models else find_model(options), rules, fitted_on
 
 
 def _every_table(model: Model) -> list[str]:

@@ -1,8 +1,10 @@
 """A model's scores on a set of silences, at set lengths of silence after the labelled end of speech."""
 
 import math
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,13 +13,14 @@ from numpy.typing import NDArray
 
 from analyzers.features import LogMelStream, Snapshot
 from analyzers.models import Model
-from analyzers.network import shared_network
+from analyzers.network import Reading, shared_network
 from analyzers.rules import Rule
+from analyzers.scorer import packed, unpacked
 from analyzers.stream import SILENCE_GRID, pcm_to_floats
 from harness.evaluating.cache import Workers
 from harness.scoring.replies import heard_at
 from scenarios.sets import ScenarioSet
-from scenarios.silence import Silence
+from scenarios.silence import Silence, Word
 from scenarios.window import Window, read_window
 
 # Where the encoder's window ends, in samples; the silence length there; whether the user is speaking.
@@ -60,6 +63,8 @@ class Scores:
         p_base: The frozen classifier's, on the same windows.
         is_end: Whether the silence is a turn end.
         lasts_s: How long a pause lasts; infinite for a turn end.
+        pooled: The encoder's vector at the first live point, packed.
+        said: The words before the silence.
     """
 
     points: tuple[float, ...]
@@ -67,6 +72,8 @@ class Scores:
     p_base: Numbers
     is_end: Flags
     lasts_s: Numbers
+    pooled: NDArray[np.object_]
+    said: NDArray[np.object_]
 
     @classmethod
     def of(
@@ -75,14 +82,19 @@ class Scores:
         readings: Sequence[Readings],
         is_end: Sequence[bool],
         lasts_s: Sequence[float],
+        pooled: Sequence[str] | str = "",
+        said: Sequence[str] | str = "",
     ) -> "Scores":
         table = np.full((len(readings), len(points), 2), np.nan)
         for row, found in zip(table, readings, strict=True):
             row[: len(found)] = np.reshape(found, (-1, 2))
-        return cls(tuple(points), table[..., 0], table[..., 1], np.array(is_end), np.array(lasts_s, float))
+        texts = (np.broadcast_to(np.array(each, object), len(table)) for each in (pooled, said))
+        return cls(
+            tuple(points), table[..., 0], table[..., 1], np.array(is_end), np.array(lasts_s, float), *texts
+        )
 
     def rows(self, kept: Flags) -> "Scores":
-        return Scores(self.points, self.p_end[kept], self.p_base[kept], self.is_end[kept], self.lasts_s[kept])
+        return Scores(self.points, *(getattr(self, field.name)[kept] for field in fields(self)[1:]))
 
     def at(self, points: Sequence[float]) -> "Scores":
         kept = [self.points.index(point) for point in points]
@@ -92,8 +104,20 @@ class Scores:
         """Without the pauses that are over before the first live point: the published denominator."""
         return self.rows(self.lasts_s > LIVE_POINTS[0])
 
+    def asked_once(self, rule: Rule, points: Sequence[float]) -> Numbers:
+        """What the rule makes of the first live reading and an instant transcript, at these points."""
+        first = self.at(LIVE_POINTS[:1])
+        scores = [
+            rule.score(Reading(unpacked(pooled), p_base, p_end, p_end), said) if pooled else math.nan
+            for pooled, said, (p_base,), (p_end,) in zip(
+                self.pooled, self.said, first.p_base, first.p_end, strict=True
+            )
+        ]
+        return np.where(np.array(points) < self.lasts_s[:, None], np.array(scores)[:, None], np.nan)
+
     def decided_by(self, rule: Rule) -> "Decisions":
-        model_s, eager_s = rule.decision_times(self.at(rule.points).p_end)
+        scores = self.asked_once(rule, rule.points) if rule.ask_once else self.at(rule.points).p_end
+        model_s, eager_s = rule.decision_times(scores)
         return Decisions(model_s, np.minimum(model_s, rule.backstop_s), eager_s)
 
 
@@ -125,8 +149,25 @@ def score_set(
     """Score each silence at every point that it outlasts. Without `tell_length`, the heads are told 0 s."""
     silences, work = found.silences, partial(_score_silence, model.paths, points, tell_length)
     stage = f"Scoring {found.name} with {model.label}"
-    readings = workers.each_silence(stage, [model.fingerprint, points, tell_length], work, silences)
-    return Scores.of(points, readings, [each.is_turn_end for each in silences], [*map(length_of, silences)])
+    results = workers.each_silence(stage, [model.fingerprint, points, tell_length], work, silences)
+    (readings, pooled), is_end = zip(*results, strict=True), [each.is_turn_end for each in silences]
+    said = [" ".join(word.word for word in words) for words in turns_so_far(silences)]
+    return Scores.of(points, readings, is_end, [*map(length_of, silences)], pooled, said)
+
+
+def turns_so_far(silences: Sequence[Silence]) -> list[list[Word]]:
+    """For each silence, the words before it since its speaker's last turn end."""
+    ends = defaultdict(list)
+    for silence in sorted(silences, key=lambda silence: silence.t):
+        if silence.is_turn_end:
+            ends[silence.audio, silence.channel].append(silence.t)
+
+    def turn(silence: Silence) -> list[Word]:
+        own = ends[silence.audio, silence.channel]
+        began = own[earlier - 1] if (earlier := bisect_left(own, silence.t)) else -math.inf
+        return [word for word in silence.words if began < word.middle < silence.t]
+
+    return [*map(turn, silences)]
 
 
 def timer(seconds: float) -> Rule:
@@ -139,17 +180,14 @@ def length_of(silence: Silence) -> float:
     return math.inf if silence.is_turn_end or silence.gap_s is None else silence.gap_s
 
 
-def read_moments(files: ModelFiles, window: Window, moments: Iterable[Moment]) -> Readings:
-    readings = map(shared_network(*files).read, snapshots(window, moments))
-    return [(reading.p_end, reading.p_base) for reading in readings]
-
-
 def _score_silence(
     files: ModelFiles, points: Sequence[float], tell_length: bool, silence: Silence
-) -> Readings:
-    window = read_window(silence)
-    moments = [moment_in_silence(window, tau) for tau in points if tau < length_of(silence)]
-    return read_moments(files, window, [(end, tau * tell_length, False) for end, tau, _ in moments])
+) -> tuple[Readings, str]:
+    window, reached = read_window(silence), [tau for tau in points if tau < length_of(silence)]
+    moments = [(moment_in_silence(window, tau)[0], tau * tell_length, False) for tau in reached]
+    readings = dict(zip(reached, map(shared_network(*files).read, snapshots(window, moments)), strict=True))
+    first = readings.get(LIVE_POINTS[0])
+    return [(each.p_end, each.p_base) for each in readings.values()], packed(first.pooled) if first else ""
 
 
 def auc(scores: NDArray[np.floating], is_end: Flags) -> float | None:

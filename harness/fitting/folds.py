@@ -1,13 +1,13 @@
 """Which silences a rule is fitted on, and which it is judged on. No conversation is in both."""
 
-from collections import defaultdict
+from collections import Counter
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.base.cache import recording_hash
 from harness.errors import BadInput
-from harness.evaluating.scores import Flags
 from scenarios.ami.samples import parse_ami_set
 from scenarios.sets import ScenarioSet
 from scenarios.silence import Silence
@@ -23,22 +23,28 @@ def require_both_labels(found: ScenarioSet) -> None:
         )
 
 
-def folds_by_group(found: ScenarioSet) -> list[Flags]:
-    """The silences that each fold holds out. Whole groups are dealt, largest first, to the smallest fold."""
-    members = defaultdict(list)
-    for index, silence in enumerate(found.silences):
-        members[silence.group].append(index)
-    folds: list[list[int]] = [[] for _ in range(min(FOLDS, len(members)))]
-    for group in sorted(members, key=lambda group: (-len(members[group]), group)):
-        min(folds, key=len).extend(members[group])
+def deal_folds(
+    found: ScenarioSet, count: int = FOLDS, *, cut_conversations: bool = False
+) -> NDArray[np.intp]:
+    """Each silence's fold. Whole groups are dealt, largest first, to the smallest fold.
+
+    With `cut_conversations`, a set that has too few for that is cut into stretches instead.
+    """
+    sizes = Counter(silence.group for silence in found.silences)
+    filled, fold_of = np.zeros(min(count, len(sizes))), {}
+    for group in sorted(sizes, key=lambda group: (-sizes[group], group)):
+        fold_of[group] = filled.argmin()
+        filled[fold_of[group]] += sizes[group]
+    folds = np.array([fold_of[silence.group] for silence in found.silences])
     is_end = np.array([silence.is_turn_end for silence in found.silences])
-    held = [np.isin(np.arange(len(is_end)), fold) for fold in folds]
-    if any(len(set(is_end[~fold])) < 2 for fold in held):
-        raise BadInput(
-            f"{found.name} has too few conversations ({len(members)}) to hold some out and still fit on both "
-            "turn ends and pauses; add more, name them in a group column, or give --held-out a second set"
-        )
-    return held
+    if all(len(set(is_end[folds != fold])) == 2 for fold in range(len(filled))):
+        return folds
+    if cut_conversations:
+        return np.arange(len(folds)) * min(count, len(folds)) // len(folds)
+    raise BadInput(
+        f"{found.name} has too few conversations ({len(sizes)}) to hold some out and still fit on both "
+        "turn ends and pauses; add more, name them in a group column, or give --held-out a second set"
+    )
 
 
 def require_apart(fitted_on: ScenarioSet, held_out: ScenarioSet) -> None:

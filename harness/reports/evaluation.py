@@ -28,7 +28,8 @@ def eval_report(found: Evaluation) -> Document:
 
 def _auc(found: Evaluation) -> Table:
     columns = found["auc"].values()
-    rows = [[name, *(shown(column[name], "{:.3f}") for column in columns)] for name in ("model", "frozen")]
+    names = [name for name in found["auc"]["0"] if name != "n_incomplete"]
+    rows = [[name, *(shown(column[name], "{:.3f}") for column in columns)] for name in names]
     rows.append(["pauses", *(str(column["n_incomplete"]) for column in columns)])
     note = f"All {found['n_complete']} turn ends against the pauses that last longer than that."
     return Table("AUC", ["Silence, s", *found["auc"]], rows, [note])

@@ -73,6 +73,7 @@ EXAMPLE = np.dtype(
         ("tau", "<f8"),
         ("p_base", "<f4"),
         ("targets", "<f4", 2),
+        ("silence", "<i4"),
     ]
 )
 Examples = NDArray[np.void]
@@ -88,7 +89,7 @@ def encode_set(
 ) -> Examples:
     """Examples from each numbered, augmented copy of the set: the training windows, or those at `points`."""
     silences = cut_alike(found.silences)
-    encoded = bytearray()
+    encoded, owners = bytearray(), list[int]()
     for copy in copies:
         stage = f"Encoding {found.name}" + (f", augmented copy {copy}" if copy else "")
         depends_on = [
@@ -98,9 +99,12 @@ def encode_set(
             points,
         ]
         work = partial(_encode_silence, encoder.build(), copy, points)
-        for text in workers.each_silence(stage, depends_on, work, silences):
+        for index, text in enumerate(workers.each_silence(stage, depends_on, work, silences)):
             encoded += base64.b64decode(text)
-    return np.frombuffer(encoded, EXAMPLE)
+            owners += [index] * (len(encoded) // EXAMPLE.itemsize - len(owners))
+    examples = np.frombuffer(encoded, EXAMPLE)
+    examples["silence"] = owners
+    return examples
 
 
 def cut_alike(silences: Sequence[Silence]) -> list[Silence]:
@@ -141,6 +145,6 @@ def _encode_silence(encoder: Path, copy: int, points: Sequence[float] | None, si
         log_mel = snapshot.log_mel()
         p_base, pooled = network.encode(log_mel)
         rows.append(
-            (pooled, mel20(log_mel), snapshot.tau_feat(), snapshot.tau, p_base, (target.end, target.eager))
+            (pooled, mel20(log_mel), snapshot.tau_feat(), snapshot.tau, p_base, (target.end, target.eager), 0)
         )
     return base64.b64encode(np.array(rows, EXAMPLE).tobytes()).decode()

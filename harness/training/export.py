@@ -96,7 +96,9 @@ def run_export(options: ExportOptions, progress: Progress = no_progress) -> Expo
     require_both_labels(found)
     encoder, heads = model.paths
     if heads is None:
-        raise BadInput(f"model {model.name} has no heads to export; give --model bundled or a trained folder")
+        raise BadInput(
+            f"model {model.name} has no heads to export; give --model conversation or a trained folder"
+        )
 
     calibration: Calibration | None = None
     if model.card.heads == "published" and not options.scenarios:

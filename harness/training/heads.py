@@ -12,12 +12,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from onnx.utils import Extractor
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from analyzers.features import MELS
-from analyzers.graphs import POOLED_SIZE
+from analyzers.graphs import POOLED_SIZE, classifier_of
 from analyzers.network import HEADS_INPUTS
 from harness.base.progress import Progress
 from harness.errors import RunFailed
@@ -105,9 +104,8 @@ class Teacher:
     """The classifier cut from its encoder, so that it can be asked about any vector at almost no cost."""
 
     def __init__(self, encoder_onnx: Path) -> None:
-        encoder = onnx.load(encoder_onnx)
-        probability, self._pooled = (output.name for output in encoder.graph.output[:2])
-        classifier = Extractor(encoder).extract_model([self._pooled], [probability])
+        classifier = classifier_of(onnx.load(encoder_onnx))
+        self._pooled = classifier.graph.input[0].name
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(

@@ -188,8 +188,11 @@ def test_a_mistake_in_a_model_card_gets_one_line(tmp_path, change, said):
     ("change", "said"),
     [
         (lambda saved: saved.update(precison="int8"), "precison: no such field"),
-        (lambda saved: saved["rule"].update(scorer={"pooled": [1.0]}), "needs 384 weights"),
-        (lambda saved: saved["rule"].update(scorer={"bias": float("nan")}), "bias"),
+        (
+            lambda saved: saved["rule"].update(scorer={"audio": {"weights": "AAAAAA==", "bias": 0}}),
+            "needs 384",
+        ),
+        (lambda saved: saved["rule"].update(scorer={"slope": float("nan")}), "slope"),
     ],
 )
 def test_a_mistake_in_a_rule_file_is_named(rule_file, change, said):

@@ -4,8 +4,16 @@ import math
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy.special import expit
 
+from harness.base.events import labelled
 from harness.evaluating.scores import Scores
+from harness.fitting.hearing import NO_BASELINE, Heard
+from harness.plan.grid import Configuration
+from harness.scoring.predict import VadSilences
+from scenarios.sets import load_bundled_set
+from scenarios.silence import Silence
+from scenarios.words import spread
 
 LATENCY_S = 0.8
 GAPS = [0.2, 0.3, 0.5, 0.6, 1.0, 1.2, 1.5, 2.0, 3.0, 3.5]
@@ -43,3 +51,60 @@ def share_of_pauses(scores, times):
 
 def mean_of_ends(scores, times):
     return times[..., scores.is_end].mean(axis=-1).round(9)
+
+
+def made_up(count, seed, *, groups=10, known=0.8, hidden=0.0, shift=0.0, tell=None, stt_s=0.0):
+    """A set as a perfect VAD would hear it, half of it turn ends.
+
+    Args:
+        count: Silences.
+        seed: For all that is drawn.
+        groups: Conversations.
+        known: How far the model's own log-odds lean towards the label, in deviations.
+        hidden: The same for a direction of the vector that the model ignores.
+        shift: Moves every vector, as another kind of speech would.
+        tell: Gives the last word from the label and the row.
+        stt_s: The STT's latency.
+    """
+    rng, audio = np.random.default_rng(seed), load_bundled_set("bundled-dev").silences[0].audio
+    lean = np.resize([1, -1], count)
+    silences, blocks = [], []
+    for row, gap_s in enumerate((0.25 + rng.lognormal(-0.9, 0.8, count)).clip(0, 4).round(2).tolist()):
+        is_end, t = lean[row] > 0, 10.0 * (row + 1)
+        silence = Silence(
+            f"{seed}-{row}",
+            audio,
+            t,
+            "complete" if is_end else "incomplete",
+            None if is_end else gap_s,
+            group=str(row // 2 % groups),
+            tags=("long",) * (gap_s > 1),
+            words=tuple(spread(f"well {tell(is_end, row)}", t - 0.6, t)) if tell else (),
+        )
+        events = [{"event": "vad_start", "at": -2.0}, {"event": "vad_stop", "at": 0.2, "stop_secs": 0.2}]
+        silences.append(silence)
+        blocks.append(
+            labelled(row, silence, events + [{"event": "vad_start", "at": gap_s + 0.01}] * (not is_end))
+        )
+    # Like the encoder's, the vectors vary in few directions.
+    causes = rng.normal(size=(count, 12))
+    causes[:, 0] += hidden * lean
+    causes[:, 1] += shift
+    pooled = causes @ np.random.default_rng(0).normal(size=(12, 384)) + rng.normal(size=(count, 384))
+    p = expit(2 * known * (known * lean + rng.normal(size=count)))
+    configuration, rows, each = Configuration(NO_BASELINE), np.arange(count), np.ones(count)
+    sounds = np.zeros((count, 1), bool)
+    return Heard(
+        [configuration],
+        silences,
+        blocks,
+        VadSilences.of(blocks),
+        rows,
+        rows * 0,
+        p[:, None],
+        p,
+        pooled.astype(np.float32),
+        sounds,
+        0.02 * each,
+        stt_s * each,
+    )

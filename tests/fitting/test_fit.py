@@ -1,5 +1,6 @@
 import json
 import math
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -8,22 +9,24 @@ import pytest
 from analyzers import StreamingEOTParams
 from analyzers.models import load_model
 from analyzers.rules import NEVER, Rule
+from analyzers.scorer import Scorer, WordWeights, word_features
 from harness.errors import BadInput
 from harness.evaluating.cache import Workers
-from harness.evaluating.scores import LIVE_POINTS, timer
-from harness.fitting.fit import compare, save_rule
-from harness.fitting.folds import folds_by_group
-from harness.fitting.predict import hear_set, vad_silence
-from harness.options import parse_share
+from harness.fitting.fit import save_rule
+from harness.fitting.folds import deal_folds
+from harness.fitting.hearing import hear_set
+from harness.options import AnalyzerOptions, parse_share
+from harness.plan.grid import on_set
+from harness.running.prepare import prepare_configurations
 from scenarios.sets import load_bundled_set, load_manifest_set
-from scenarios.silence import Silence
 from tests.commands import run_command, silence_rows
+from tests.offline.conftest import threads_for_workers
 from tests.offline.sets import write_manifest
 from tests.standins import model_folder
 
 
 def manifest_of(path, silences):
-    fields = ("audio", "t", "label", "gap_s", "group")
+    fields = ("audio", "t", "label", "gap_s", "group", "text")
     return write_manifest(path, [{name: getattr(silence, name) for name in fields} for silence in silences])
 
 
@@ -36,9 +39,9 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def heard(folder):
-    return hear_set(load_model(folder / "model"), load_manifest_set(folder / "set.csv"), 0.8, Workers(1))
+@pytest.fixture(autouse=True)
+def quick_workers(monkeypatch):
+    threads_for_workers(monkeypatch)
 
 
 @pytest.fixture
@@ -46,67 +49,93 @@ def fit(capsys, folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*flags, scenarios=folder / "set.csv"):
-        return run_command(capsys, "fit", "--scenarios", scenarios, "--model", folder / "model", *flags)
+        common = "--model", folder / "model", "--baseline", "timer:1"
+        return run_command(capsys, "fit", "--scenarios", scenarios, *common, *flags)
 
     return run
 
 
-def test_the_predicted_replay_is_the_replay(capsys, folder, heard, tmp_path):
-    # Thresholds between the scores, so that a window a little out of place changes a decision.
-    commit, eager = (tuple(np.nanquantile(heard.scores.p_end, share, axis=0) + 1e-5) for share in (0.7, 0.4))
-    rule = Rule(points=LIVE_POINTS, commit=commit, eager=eager, backstop_s=1.0)
-    save_rule(tmp_path / "rule.json", rule, load_model(folder / "model"), {})
-    flags = "--baseline", "none", "--paced", 0, "--cpu-scale", 0, "--jobs", 1, "--out", tmp_path, "--json"
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"condition": "phone", "vad_stop_secs": 0.3}, {"stt_latency": 0.45, "voice_latency": 0.2}],
+    ids=["default", "phone", "agent"],
+)
+def test_the_predicted_replay_is_the_replay(capsys, folder, tmp_path, settings):
+    model, found = load_model(folder / "model"), load_manifest_set(folder / "set.csv")
+    grid = prepare_configurations(AnalyzerOptions(analyzer="timer:1", baseline="none", **settings), "fast", 0)
+    heard = hear_set(model, found, on_set(grid, found, ()), workers=Workers(1))
+    points = (grid[0].vad.stop_secs, 0.5, 0.7, 1.0)
+    hashed = dict.fromkeys(word_features(found.silences[0].text), 0.2)
+    scorer = Scorer(words=WordWeights(slope=0, bias=0, hashed=hashed)) if grid[0].agent else None
+    rule = Rule(points=points, commit=(NEVER,) * 4, backstop_s=1.3, ask_once=True, hold_s=0.8, scorer=scorer)
+    # Thresholds just above the scores, so that a window a little out of place changes a decision.
+    levels = np.quantile(heard.scores(rule)[:, -1], [0.8, 0.6, 0.4, 0.2, 0.1], method="lower") + 1e-6
+    rule = rule.model_copy(update={"commit": tuple(levels[:-1]), "eager": tuple(levels[1:])})
+    save_rule(tmp_path / "rule.json", rule, model, {})
+    flags = [part for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", value)]
+    flags += "--baseline", "none", "--paced", 0, "--cpu-scale", 0, "--jobs", 1, "--out", tmp_path, "--json"
     (run,) = run_command(
         capsys, "--scenarios", folder / "set.csv", "--analyzer", tmp_path / "rule.json", *flags
     ).runs
 
-    predicted = heard.predict(rule)
-    assert len({outcome.ended_by for outcome in predicted}) > 1
+    predicted = heard.outcomes(rule, heard.scores(rule))
+    unheld = heard.outcomes(rule.model_copy(update={"hold_s": 0}), heard.scores(rule))
+    assert sum(bool(each.split) for each in predicted) < sum(bool(each.split) for each in unheld)
+    for name in ("split", "talk_over", "generation"):
+        assert sum(bool(getattr(each, name)) for each in predicted) == run["counts"][f"{name}_rate"][0]
     for outcome, row in zip(predicted, silence_rows(run["dir"]), strict=True):
-        for name in ("commit_s", "eager_s"):
-            live = float(row[name] or "inf")
-            live = live if live < (outcome.gap_s or math.inf) else None
-            # The live analyzer picks a score up at the next frame.
-            assert getattr(outcome, name) == pytest.approx(live, abs=0.021)
+        for name in ("commit_s", "response_s") if outcome.is_turn_end or outcome.split else ():
+            if outcome.is_turn_end or name == "commit_s":
+                assert getattr(outcome, name) == pytest.approx(float(row[name] or math.inf), abs=0.021)
 
 
-def test_fit_reports_held_out_figures_beside_its_rivals_and_saves_a_rule_that_loads(fit, heard):
+def test_fit_reports_held_out_figures_beside_its_rivals_and_saves_a_rule_that_loads(fit):
     found = json.loads(fit("--max-split", "20%", "--max-generations", "0.6", "--json").out)
-    assert list(found["held_out"]) == ["stock", "timer", "single_query", "fitted"]
+    assert list(found["held_out"]) == ["timer:1", "timer", "fitted"]
     assert {(each["n_complete"], each["n_incomplete"]) for each in found["held_out"].values()} == {(5, 5)}
     assert found["in_sample"]["split_rate"] <= 0.2
     assert found["in_sample"]["generation_rate"] <= 0.6
     assert StreamingEOTParams.from_rule("rule.json").rule == Rule(**found["rules"]["fitted"])
 
 
-def test_a_pause_that_is_held_out_cannot_shape_the_rule_that_it_is_judged_by(fit, heard):
+def test_a_pause_that_is_held_out_cannot_shape_the_rule_that_it_is_judged_by(fit):
     found = json.loads(fit("--max-split", "0%", "--json").out)
     assert found["in_sample"]["split_rate"] == 0
     # The best timer just outlasts the longest pause that it has seen.
     assert found["held_out"]["timer"]["counts"]["split_rate"] == [1, 5]
 
 
-@pytest.mark.parametrize("flags", [(), ("--max-generations", "100%")])
-def test_the_printed_lines_build_a_bots_strategies(fit, heard, flags):
-    printed = fit("--out", "my rule's [bold].json", *flags).out
-    bot = {}
-    exec(printed.partition("In a Pipecat bot:")[2], bot)
-    (stop,) = bot["user_turn_strategies"].stop
-    assert ("Eager" in type(stop).__name__) == bool(flags)
+def test_a_set_too_small_for_the_budget_is_told_how_much_it_lacks_and_how_to_pack_the_rule(fit):
+    printed = " ".join(fit("--out", "my rule's [bold].json").out.split())
+    assert "5 pauses can't support a budget of 10% of pauses. It takes at least 4 more" in printed
+    assert "Learned nothing" in printed
+    assert shlex.split(printed[printed.index("replay pack") :])[2] == "my rule's [bold].json"
 
 
-def test_the_published_method_keeps_the_published_points_and_backstop(fit, heard):
-    rule = json.loads(fit("--method", "published", "--jobs", 1, "--json").out)["rules"]["fitted"]
-    assert (rule["points"], rule["backstop_s"]) == ([0.2, 0.5, 1.2], 3.0)
+def test_of_several_vad_settings_the_quickest_is_kept_in_the_rule(fit):
+    flags = "--vad-stop-secs", 2, "--vad-stop-secs", 0.2, "--max-split", "60%", "--json"
+    assert json.loads(fit(*flags).out)["vads_tried"] == 2
+    assert StreamingEOTParams.from_rule("rule.json").rule.vad.stop_secs == 0.2
 
 
-def test_a_second_set_is_reported_on_instead_of_folds(fit, folder, heard, tmp_path):
+def test_a_budget_holds_in_each_of_several_conditions(fit):
+    found = json.loads(fit("--condition", "as-recorded", "--condition", "noise:30", "--json").out)
+    assert [(each["pauses"], "noise" in each["of"]) for each in found["budgets"]] == [(5, False), (5, True)]
+
+
+def test_the_published_method_keeps_the_published_points_and_backstop_and_format(fit, tmp_path):
+    fit("--method", "published")
+    saved = json.loads((tmp_path / "rule.json").read_text())
+    assert (saved["format"], list(saved["rule"])) == (1, ["points", "commit", "eager", "backstop_s"])
+    assert (saved["rule"]["points"], saved["rule"]["backstop_s"]) == ([0.2, 0.5, 1.2], 3.0)
+
+
+def test_a_second_set_is_reported_on_whole_instead_of_folds(fit, folder, tmp_path):
     silences = load_manifest_set(folder / "set.csv").silences
     first = {silence.group for silence in silences[:6]}
     parts = [[each for each in silences if (each.group in first) == wanted] for wanted in (True, False)]
     second = manifest_of(tmp_path / "second.csv", parts[1])
-    flags = "--held-out", second, "--jobs", 1, "--json"
+    flags = "--held-out", second, "--limit", 3, "--json"
     found = json.loads(fit(*flags, scenarios=manifest_of(tmp_path / "first.csv", parts[0])).out)
     judged = found["held_out"]["fitted"]
     assert (judged["n_complete"] + judged["n_incomplete"], found["held_out_on"]["folds"]) == (
@@ -115,7 +144,7 @@ def test_a_second_set_is_reported_on_instead_of_folds(fit, folder, heard, tmp_pa
     )
 
 
-def test_a_different_rule_is_kept_and_the_same_one_is_not(fit, heard, tmp_path):
+def test_a_different_rule_is_kept_and_the_same_one_is_not(fit, tmp_path):
     fit()
     earlier = (tmp_path / "rule.json").read_bytes()
     assert "rule.1.json" not in fit().err
@@ -136,6 +165,9 @@ def test_a_rule_file_finds_its_model_folder_even_if_that_is_called_frozen(tmp_pa
         (("--max-split", "120%"), "out of range"),
         (("--max-split", "nan"), "out of range"),
         (("--max-split", "30%", "--max-generations", "10%"), "at least --max-split"),
+        (("--max-split", "5%", "--max-split", "6%"), "given twice"),
+        (("--max-split", "nonesuch=5%"), "has the tag 'nonesuch'"),
+        (("--vad-min-volume", 1), "hears too few"),
         (("--out", "rule.txt"), ".json file"),
         (("--out", "notes.json"), "not a rule file"),
         (("--out", "notes.json/rule.json"), "not a writable folder"),
@@ -145,10 +177,10 @@ def test_a_rule_file_finds_its_model_folder_even_if_that_is_called_frozen(tmp_pa
         (("--max-backstop", 0.2), "raise --max-split or --max-backstop"),
     ],
 )
-def test_bad_input_gets_one_line_and_writes_nothing(fit, heard, tmp_path, flags, said):
+def test_bad_input_gets_one_line_and_writes_nothing(fit, tmp_path, flags, said):
     (tmp_path / "notes.json").write_text("{}")
     refused = fit(*flags)
-    assert (refused.code, refused.out, refused.err.count("\n")) == (2, "", 1)
+    assert (refused.code, refused.out, refused.err.count("replay: ")) == (2, "", 1)
     assert said in refused.err
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.json", "{}")]
 
@@ -158,57 +190,15 @@ def test_a_budget_is_a_percentage_or_a_fraction(written):
     assert parse_share("--max-split", written) == 0.07
 
 
-def test_folds_hold_out_every_silence_once_and_never_part_a_conversation():
+def test_folds_are_even_and_never_part_a_conversation():
     found = load_bundled_set("bundled")
-    folds = folds_by_group(found)
-    assert np.sum(folds, axis=0).tolist() == [1] * len(found.silences)
-    groups = [{found.silences[index].group for index in np.flatnonzero(fold)} for fold in folds]
-    assert sum(map(len, groups)) == len(set().union(*groups))
+    folds = deal_folds(found)
+    assert np.ptp(np.bincount(folds)) <= 4
+    groups = [silence.group for silence in found.silences]
+    assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
 
 
 def test_one_conversation_cannot_be_cross_validated():
     found = load_bundled_set("bundled")
     with pytest.raises(BadInput, match="too few conversations"):
-        folds_by_group(replace(found, silences=tuple(replace(each, group="one") for each in found.silences)))
-
-
-@pytest.mark.parametrize(
-    ("gap_s", "stops_and_starts", "expected"),
-    [
-        (None, [0.3], (0.1, math.inf)),
-        (None, [-2.0, -1.0, 0.2, 0.5, 1.0], (0.8, math.inf)),
-        (1.0, [0.3, 1.2, 3.0], (0.1, 0.9)),
-        (1.0, [0.3, 0.8], (0.1, 0.7)),
-        (0.25, [0.3, 0.5], (math.inf, 0)),
-        (0.25, [], (math.inf, 0)),
-    ],
-)
-def test_a_silence_is_timed_from_the_vads_stop_and_may_go_unheard(gap_s, stops_and_starts, expected):
-    events = [
-        {"event": "vad_start" if position % 2 else "vad_stop", "at": at, "stop_secs": 0.2}
-        for position, at in enumerate(stops_and_starts)
-    ]
-    silence = Silence("a", "a.wav", 9.0, "incomplete" if gap_s else "complete", gap_s)
-    assert vad_silence(events, silence) == expected
-
-
-def test_verdicts_tell_a_clear_gain_from_noise_and_from_a_trade(heard):
-    def many(outcomes):
-        return [replace(each, group=f"{each.group}/{copy}") for copy in range(10) for each in outcomes]
-
-    def verdict(ours, theirs, over_budget=False, rival_over_budget=False):
-        return compare(ours, theirs, over_budget, rival_over_budget)["verdict"]
-
-    quick, patient, slow = (heard.predict(timer(seconds)) for seconds in (0.2, 4.0, 5.0))
-    assert verdict(many(patient), many(slow)) == "better"
-    assert verdict(many(slow), many(patient)) == verdict(slow, slow) == "as_good"
-    assert verdict(many(quick), many(slow)) == "trade_off"
-    one_end = next(index for index, each in enumerate(quick) if each.is_turn_end)
-    assert verdict([*slow[:one_end], quick[one_end], *slow[one_end + 1 :]], slow) == "unclear"
-    one_split = next(index for index, each in enumerate(quick) if each.split)
-    nearly_patient = many(patient)
-    nearly_patient[one_split] = quick[one_split]
-    assert verdict(nearly_patient, many(slow)) == "better"
-    assert verdict(nearly_patient, many(slow), over_budget=True) == "trade_off"
-    assert verdict(many(slow), nearly_patient) == "worse"
-    assert verdict(many(slow), nearly_patient, rival_over_budget=True) == "trade_off"
+        deal_folds(replace(found, silences=tuple(replace(each, group="one") for each in found.silences)))

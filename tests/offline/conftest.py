@@ -14,6 +14,10 @@ def empty_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def inline_workers(monkeypatch, empty_cache):
+    threads_for_workers(monkeypatch)
+
+
+def threads_for_workers(monkeypatch):
     """Threads for worker processes, whose start would take most of each test's time."""
 
     @contextmanager

@@ -7,7 +7,7 @@ from tests.scenarios.recordings import record, talk
 
 def write_manifest(path, rows):
     with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, ["audio", "t", "label", "gap_s", "group"])
+        writer = csv.DictWriter(file, ["audio", "t", "label", "gap_s", "group", "text"])
         writer.writeheader()
         writer.writerows(rows)
     return path

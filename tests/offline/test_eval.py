@@ -1,3 +1,4 @@
+import csv
 import json
 from itertools import product
 
@@ -5,12 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from analyzers.models import load_model
 from analyzers.rules import NEVER, Rule
+from analyzers.scorer import Scorer, WordWeights, word_features
 from harness.evaluating.evaluate import operating_points, rule_figures
 from harness.evaluating.scores import LIVE_POINTS, timer
+from harness.fitting.fit import save_rule
+from scenarios.sets import load_manifest_set
 from tests.commands import run_command
 from tests.fitting.samples import score_sets, scores_of
-from tests.offline.sets import tone_set
+from tests.offline.sets import tone_set, write_manifest
 from tests.standins import model_folder
 
 POINTS = (0.2, 0.5, 1.2)
@@ -121,3 +126,19 @@ def test_bad_input_is_refused_before_any_scoring(capsys, flags, empty_cache, giv
     assert (refused.code, refused.out, refused.err.count("\n")) == (2, "", 1)
     assert said in refused.err
     assert not (empty_cache / "scores").exists()
+
+
+def test_a_rule_with_a_scorer_gets_its_own_auc_and_is_asked_once(replay, tmp_path, inline_workers):
+    model = load_model(model_folder(tmp_path / "model", 0.5))
+    ending = Scorer(words=WordWeights(slope=0, bias=0, hashed=dict.fromkeys(word_features("done"), 4.0)))
+    rule = Rule(points=(0.2, 0.3), commit=(NEVER, 0.9), ask_once=True, scorer=ending)
+    rows = list(csv.DictReader(tone_set(tmp_path, [None, None, 0.6, 1.0]).open()))
+    manifest = write_manifest(
+        tmp_path / "set.csv", [row | {"text": "and" if row["gap_s"] else "done"} for row in rows]
+    )
+    save_rule(tmp_path / "mine.json", rule, model, {}, load_manifest_set(manifest).silences[:1])
+    done = replay("eval", "--scenarios", manifest, "--analyzer", "mine.json", "--json")
+    found = json.loads(done.out)
+    assert (found["auc"]["0.2"]["model"], found["auc"]["0.2"]["mine"]) == (0.5, 1.0)
+    assert (found["rules"]["mine"]["commit_s"]["mean"], found["rules"]["mine"]["split_rate"]) == (0.3, 0)
+    assert "1 of these silences were trained or fitted on" in done.err
