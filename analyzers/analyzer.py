@@ -80,11 +80,9 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
             _check_heads(model, heads_onnx)
         self._files = (encoder_onnx, heads_onnx) if encoder_onnx else model.paths
         self._rule = (params.rule or model.rule("far10")).model_copy(update={"backstop_s": params.stop_secs})
-        self._thresholds = self._rule.thresholds
+        self._thresholds, self._hold_s = self._rule.thresholds, self._rule.hold_s
         super().__init__(
-            backstop_s=params.stop_secs + self._rule.hold_s,
-            vad_stop_secs=params.vad_stop_secs,
-            sample_rate=sample_rate,
+            backstop_s=params.stop_secs, vad_stop_secs=params.vad_stop_secs, sample_rate=sample_rate
         )
         self.on_decision: Callable[[Decision], None] | None = None
         self._transcript: str | None = None
@@ -148,7 +146,7 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
         elif self._stream.speaking and not is_speech:
             self._end_speech()
         audio = pcm_to_floats(pcm)
-        if self._rule.hold_s:
+        if self._hold_s:
             self._onset.append(audio, is_speech)
         verdict = self._decide(self._stream.advance(audio, is_speech))
         if verdict[0] == EndOfTurnState.COMPLETE:
@@ -248,7 +246,7 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
 
     def _is_held(self, commit: Decision) -> bool:
         """The VAD takes a while to be sure of speech, and a turn that ends in that time is cut in two."""
-        return round(self._stream.tau - commit.score.tau, 6) < self._rule.hold_s and self._onset.starting
+        return round(self._stream.tau - commit.score.tau, 6) < self._hold_s and self._onset.starting
 
     def _ending(self, cause: Cause) -> Decision:
         score = replace(self._last_score or _NO_SCORE, t=self._stream.t, tau=self._stream.tau)

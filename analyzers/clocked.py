@@ -28,6 +28,9 @@ class ClockedAnalyzer(BaseTurnAnalyzer):
     Pipecat only ever calls an analyzer, so the clock wakes the strategy with an empty frame.
     """
 
+    # How much longer than the backstop a turn may be held open.
+    _hold_s = 0.0
+
     def __init__(self, *, backstop_s: float, vad_stop_secs: float, sample_rate: int | None) -> None:
         super().__init__(sample_rate=sample_rate)
         # Pipecat leaves the rate at 0 until a pipeline starts, which would make every timer 0 samples long.
@@ -48,7 +51,7 @@ class ClockedAnalyzer(BaseTurnAnalyzer):
     @property
     def outlasts_stop_timeout(self) -> bool:
         """Whether it is waiting for a backstop that Pipecat's default stop timeout would cut short."""
-        return self._in_silence and self._backstop_s > STOP_TIMEOUT_S
+        return self._in_silence and self._backstop_s + self._hold_s > STOP_TIMEOUT_S
 
     def set_sample_rate(self, sample_rate: int) -> None:
         super().set_sample_rate(sample_rate)
