@@ -190,14 +190,22 @@ def load_model(name: str | Path, precision: Precision | None = None) -> Model:
 
 
 def load_rule_file(path: Path, model: Model | None = None) -> tuple[Rule, Model]:
-    """A fitted rule and its model. Any other model is refused: its scores mean something else."""
+    saved, model = read_rule_file(path, model)
+    check_fitted(path, saved, model)
+    return saved.rule, model
+
+
+def read_rule_file(path: Path, model: Model | None = None) -> tuple[RuleFile, Model]:
+    """A fitted rule and its model, of which nothing is fetched or checked yet."""
     saved = read_stored(RuleFile, path, "rule file")
-    model = model or load_model(
-        saved.model if saved.model in BUILT_IN else path.parent / saved.model, saved.precision
-    )
+    own = saved.model if saved.model in BUILT_IN else path.parent / saved.model
+    return saved, model or load_model(own, saved.precision)
+
+
+def check_fitted(name: object, saved: RuleFile, model: Model) -> None:
+    """Any model but the rule's own is refused: its scores mean something else."""
     if model.fingerprint != saved.model_fingerprint:
         raise AnalyzerError(
-            f"{path} was fitted on other scores than those of model {model.label}; "
+            f"{name} was fitted on other scores than those of model {model.label}; "
             f"use the model it was fitted for ({saved.model}), or run `replay fit` again"
         )
-    return saved.rule, model

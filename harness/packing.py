@@ -26,6 +26,7 @@ from harness.options import AnalyzerOptions, PackOptions, flag_of
 from harness.plan.analyzers import Streaming
 from harness.plan.grid import VadSettings
 from harness.plan.names import choose_analyzers
+from harness.running.prepare import prepared
 
 MAX_WHEEL_MB = 12
 
@@ -123,6 +124,7 @@ def _streaming(name: str, options: PackOptions) -> Streaming:
         raise BadInput(
             f"{analyzer.name} has no rule to pack; give a file from `replay fit`, or a name such as far15"
         )
+    prepared(analyzer)
     return analyzer
 
 

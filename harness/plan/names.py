@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from analyzers.compat import STOP_TIMEOUT_S
-from analyzers.models import Model, load_rule_file
-from analyzers.rules import MAX_BACKSTOP_S, Rule, RuleFile, read_stored
+from analyzers.models import Model, read_rule_file
+from analyzers.rules import MAX_BACKSTOP_S, Rule
 from harness.base.checks import Range
 from harness.base.settings import AskedAs
 from harness.errors import BadInput
@@ -80,8 +80,8 @@ def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
     if word.endswith(".json"):
         asked = find_model(options) if options.model or options.precision else None
         path = Path(name).expanduser()
-        found = _streaming(path.stem, *load_rule_file(path, asked), options, path)
-        return replace(found, rule_file=read_stored(RuleFile, path, "rule file"))
+        saved, model = read_rule_file(path, asked)
+        return replace(_streaming(path.stem, saved.rule, model, options, path), rule_file=saved)
 
     word, *variations = word.split(":")
     model = find_model(options)

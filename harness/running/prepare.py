@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from analyzers.compat import STOP_TIMEOUT_S
-from analyzers.models import BUILT_IN
+from analyzers.models import BUILT_IN, check_fitted
 from analyzers.network import shared_network
 from harness.base.pool import Task, local_pool
 from harness.base.progress import notify
@@ -45,8 +45,11 @@ def prepared(analyzer: Analyzer) -> Analyzer:
     match analyzer:
         case ClipAnalyzer() if analyzer.file != "stock":
             return replace(analyzer, file=analyzer.path)
-        case Streaming() if analyzer.model.name not in BUILT_IN:
-            shared_network(*analyzer.model.paths)
+        case Streaming():
+            if analyzer.model.name not in BUILT_IN:
+                shared_network(*analyzer.model.paths)
+            if analyzer.rule_file:
+                check_fitted(f"{analyzer.name}.json", analyzer.rule_file, analyzer.model)
         case Remote():
             return replace(analyzer, served_model=_served_model(analyzer))
         case Plugin():

@@ -1,8 +1,10 @@
 import inspect
+import json
 import socket
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from pipecat.audio.turn.smart_turn.base_smart_turn import SmartTurnParams
@@ -17,6 +19,8 @@ from harness.plan.analyzers import SMART_TURN_STOP_SECS
 from harness.plan.grid import VadSettings, plan_grid
 from harness.plan.names import choose_analyzers
 from scenarios.manifest import MAX_PAUSE_S
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format1"
 
 
 def test_the_copies_of_pipecats_defaults_are_those_of_the_installed_pipecat():
@@ -51,10 +55,19 @@ def test_planning_starts_no_process_opens_no_connection_and_prints_nothing(monke
     monkeypatch.setattr(subprocess.Popen, "__init__", lambda *_, **__: pytest.fail("it started a process"))
     monkeypatch.setattr("harness.base.pool.Pool.submit", lambda *_: pytest.fail("it started a worker"))
     (tmp_path / "mine.py").write_text("raise SystemExit")
-    names = ["stock-fp32", "far15", "grace:clip-end", "http://127.0.0.1:9", str(tmp_path / "mine.py")]
+    rule = json.loads(next(FORMAT_1.glob("**/rule*.json")).read_text()) | {"model": "published"}
+    (tmp_path / "rule.json").write_text(json.dumps(rule))
+    names = [
+        "stock-fp32",
+        "far15",
+        "grace:clip-end",
+        "http://127.0.0.1:9",
+        tmp_path / "mine.py",
+        tmp_path / "rule.json",
+    ]
     options = AnalyzerOptions(analyzer=names, model="published", baseline="none")
     planned = plan_grid(choose_analyzers(options), options, None)
-    assert [each.name for each in planned] == [*names[:-1], "mine"]
+    assert [each.name for each in planned] == [*names[:-2], "mine", "rule"]
     assert capfd.readouterr() == ("", "")
 
 
