@@ -53,9 +53,16 @@ def listen(tracks: Sequence[Track], copy: SileroCopy, *, twice: bool = False) ->
     Hold music can leave the model deaf to the speech that follows, but one whose state was just cleared
     misses soft beginnings. With `twice`, each track is heard both ways, and the higher probability counts.
     """
-    session, rate = _session(copy), np.array(SAMPLE_RATE)
     passes = 2 if twice else 1
-    state = np.zeros((2, passes * len(tracks), 128), np.float32)
+    window, score = (np.zeros((passes * len(tracks), width), np.float32) for width in (_CONTEXT + FRAME, 1))
+    state, next_state = np.zeros((2, 2, len(window), 128), np.float32)
+    # Arrays that are bound once spare the model a copy of each at every frame.
+    session, rate, in_place = _session(copy), np.array(SAMPLE_RATE), onnxruntime.OrtValue.ortvalue_from_numpy
+    binding = session.io_binding()
+    for name, array in (("input", window), ("state", state), ("sr", rate)):
+        binding.bind_ortvalue_input(name, in_place(array))
+    for name, array in (("output", score), ("stateN", next_state)):
+        binding.bind_ortvalue_output(name, in_place(array))
     quiet = dict.fromkeys(range(len(tracks), passes * len(tracks)), 0)
     nothing = np.zeros((len(tracks), 0), np.float32)
     probabilities, levels = [nothing], [nothing]
@@ -66,9 +73,9 @@ def listen(tracks: Sequence[Track], copy: SileroCopy, *, twice: bool = False) ->
         batch = np.tile((block * np.array(gains, np.float32)).clip(-1, 1), (passes, 1))
         scores = np.empty((len(batch), power.shape[1]), np.float32)
         for frame in range(scores.shape[1]):
-            window = batch[:, frame * FRAME : (frame + 1) * FRAME + _CONTEXT]
-            score, state = session.run(None, {"input": window, "state": state, "sr": rate})
-            scores[:, frame] = score[:, 0]
+            window[:] = batch[:, frame * FRAME : (frame + 1) * FRAME + _CONTEXT]
+            session.run_with_iobinding(binding)
+            scores[:, frame], state[:] = score[:, 0], next_state
             for row, frames in quiet.items():
                 quiet[row] = (frames + 1) * (score.item(row) < _QUIET_PROBABILITY)
                 if quiet[row] >= _QUIET_FRAMES:
