@@ -44,10 +44,10 @@ def cause(in_pass: Block, alone: Block) -> str:
     if any(abs(a["at"] - b["at"]) > 0.1 for a, b in zip(*stops, strict=True)):
         return "the VAD stops over 0.1 s apart"
     if verdicts[0] == verdicts[1]:
-        return "the silence goes the same way, and what is scored comes before or after it"
+        return "the silence itself goes the same way; a stop before or after it differs"
     if not (starts[0] and starts[1]) or abs(starts[0]["at"] - starts[1]["at"]) > 0.3:
         return "the model answers differently, in a turn that began elsewhere"
-    return "the model answers differently, on the same turn cut up to 0.1 s apart"
+    return "the model answers differently, on the same turn framed differently"
 
 
 def main(manifest: str, analyzer: str = "stock") -> None:
