@@ -66,7 +66,7 @@ def default_set() -> str:
 
 
 def default_model() -> str:
-    return "published" if _marker("published").exists() else "bundled"
+    return "published" if _marker("published").exists() else "conversation"
 
 
 def make_default(name: str) -> None:
