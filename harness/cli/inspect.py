@@ -33,7 +33,7 @@ def compare(
         llm_latency: Score the runs again at this many seconds from starting a reply to its first sound.
         shared: Compare runs of different sets on the silences that they share.
         format: How to print the comparison.
-        fail_on_regression: Exit 1 if splits, talk-over, LLM calls or response time are worse beyond noise.
+        fail_on_regression: Exit 1 if cut-offs, talk-over, LLM calls, waits or missing replies clearly grew.
     """
     from harness.cli import output
     from harness.comparing.comparison import compare_runs
@@ -47,14 +47,8 @@ def compare(
     if json and format not in ("table", "json"):
         raise BadInput(f"--json and --format {format} disagree; give one of them")
     has_baseline = (baseline or "").lower() != "none"
-    loaded = load_runs(
-        runs,
-        llm_latency=llm_latency,
-        shared=shared,
-        baseline=baseline if has_baseline else None,
-        tags=tag,
-        gated=bool(require or fail_on_regression),
-    )
+    gated = bool(require or fail_on_regression)
+    loaded = load_runs(runs, llm_latency=llm_latency, shared=shared, baseline=baseline, tags=tag, gated=gated)
     if fail_on_regression and not (has_baseline and len(loaded) > 1):
         raise BadInput("--fail-on-regression needs a baseline and another run; give both, the baseline first")
     compared = compare_runs(loaded, by, has_baseline=has_baseline)
@@ -128,7 +122,7 @@ def report(
     out = out.expanduser()
     check_output(out, "a report", recognise=is_report)
     has_baseline = (baseline or "").lower() != "none"
-    loaded = load_runs(runs, shared=shared, baseline=baseline if has_baseline else None, tags=tag)
+    loaded = load_runs(runs, shared=shared, baseline=baseline, tags=tag)
     silences = len(loaded[0].only or range(loaded[0].record.scenarios.silences))
     if len(loaded) > MAX_RUNS or len(loaded) * silences > MAX_TIMELINES:
         raise BadInput(

@@ -17,6 +17,14 @@ from harness.store.summary import Summary, headline, summarise
 from scenarios.silence import Silence
 
 MOST_SLICES = 200
+_SITUATION = {
+    "frame_ms": "{:g} ms frames",
+    "stt_latency": "STT {:g} s",
+    "llm_latency": "LLM {:g} s",
+    "voice_latency": "voice {:g} s",
+    "transcript_change": "transcript change {:g}",
+    "stt_fault": "STT fault {}",
+}
 
 
 class Slice(Figures):
@@ -94,13 +102,12 @@ def compare_runs(
 
 
 def baseline_of(run: Run, runs: Sequence[Run]) -> Run | None:
-    """Its partner; or else the first run's analyzer in the same condition, with the same VAD if it ran so.
+    """In two folders, its partner. Otherwise the first run's analyzer in its condition, at its VAD if any.
 
     The first of that analyzer's runs in a condition, and a run with none there, meet the first run of all.
     """
-    if run.partner or run.side == "before":
+    if run.side:
         return next((each for each in runs if each.name == run.partner), None)
-    runs = [each for each in runs if each.side == run.side]
     alike = [each for each in runs if _is_same(each, runs[0], "analyzer") and each.situation == run.situation]
     same_vad = [each for each in alike if _is_same(each, run, "vad")]
     return next((each for each in [*same_vad[:1], *alike[:1], runs[0]] if each is not run), None)
@@ -108,6 +115,17 @@ def baseline_of(run: Run, runs: Sequence[Run]) -> Run | None:
 
 def situation_of(run: Summary) -> Situation:
     return Situation.of(run["settings"], run["llm_latency"])
+
+
+def by_condition(runs: Sequence[Compared]) -> dict[str, list[Compared]]:
+    """Rivals, under their audio condition and whatever else tells it from the others."""
+    situations = [situation_of(run)._asdict() for run in runs]
+    varying = [field for field in _SITUATION if len({each[field] for each in situations}) > 1]
+    rivals = defaultdict(list)
+    for run, its in zip(runs, situations, strict=True):
+        parts = (_SITUATION[field].format(its[field]) for field in varying)
+        rivals[", ".join([its["condition"], *parts])].append(run)
+    return rivals
 
 
 def is_best_trade_off(run: Summary, runs: Sequence[Summary]) -> bool | None:

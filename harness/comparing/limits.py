@@ -73,11 +73,11 @@ def check(
     notes = []
     if limits and not failures:
         notes.append(f"Limits met by {', '.join(run['name'] for run in tried)}.")
-    if limits and (exempt := [run["name"] for run in runs if run not in tried]):
-        notes.append(
-            f"Not held to the limits, as the baseline: {', '.join(exempt)}. --baseline none checks all."
-        )
-    return Gate(failures, [" ".join(notes)] if notes else [])
+    if limits and (
+        exempt := ", ".join(run["name"] for run in runs if not (run in tried or run.get("broken")))
+    ):
+        notes.append(f"Not held to the limits, as the baseline: {exempt}. --baseline none checks all.")
+    return Gate(failures, notes)
 
 
 def on_trial(runs: Sequence[Summary], has_baseline: bool) -> list[Summary]:

@@ -32,7 +32,7 @@ def load_runs(
     gated: bool = False,
     tags: Sequence[str] = (),
 ) -> list[Run]:
-    """The baseline is the first run, unless `baseline` gives another's name or folder.
+    """The baseline is the first run, unless `baseline` gives another's name or folder, or is `none`.
 
     A folder of run folders stands for its finished runs, with the baseline of its latest replay first, and
     two such folders are paired by the runs' names. If an exit code is `gated` on them, a run with no finished
@@ -46,7 +46,7 @@ def load_runs(
     runs = runs or _named_apart(list({run.folder.resolve(): run for each in found for run in each}.values()))
     if not runs:
         raise BadInput("no run was given; name run folders, or a folder of them such as results")
-    if baseline is not None:
+    if baseline is not None and str(baseline).lower() != "none":
         runs.insert(0, runs.pop(_position_of(str(baseline), runs)))
     other = next((run for run in runs if run.record.scenarios.hash != runs[0].record.scenarios.hash), None)
     if other and not shared:
@@ -86,24 +86,18 @@ def _runs_in(folder: Path, llm_latency: float | None, gated: bool) -> list[Run]:
         return run.record.settings["analyzer"]["name"] != baseline
 
     # As their replays had them. Runs that don't say are put with clean audio first.
-    runs.sort(
-        key=lambda run: (
-            run.record.asked,
-            is_rival(run),
-            run.situation.condition != "clean",
-            run.record.started,
-            run.name,
-        )
-    )
+    runs.sort(key=lambda run: (run.situation.condition != "clean", run.record.started, run.name))
+    runs.sort(key=lambda run: (run.record.asked, is_rival(run)))
     first = min(runs, key=is_rival)
     return [first, *(run for run in runs if run is not first)]
 
 
 def _latest(runs: list[Run]) -> list[Run]:
-    """Without those that a later run of the same name, condition and model replaced, as after a change."""
+    """Without those that a later run of the same name, condition, model and set replaced."""
 
     def kind(run: Run) -> object:
-        return run.name, run.situation, run.record.model, *run.record.settings["vad"].values()
+        record = run.record
+        return run.name, run.situation, record.model, record.scenarios.name, *record.settings["vad"].values()
 
     latest = {kind(run): run for run in sorted(runs, key=lambda run: (run.record.asked, run.record.started))}
     return _named_apart([latest[each] for each in dict.fromkeys(map(kind, runs))])
@@ -119,13 +113,13 @@ def _paired(folders: Sequence[Path], before: list[Run], after: list[Run]) -> lis
         first, second = "before", "after"
     for name in sorted(earlier ^ later):
         notify(f"warning: {name} is only in {folders[name in later]}, so it has no pair")
-    return [replace(_renamed(run, f" {first}"), side="before") for run in before] + [
-        replace(
-            _renamed(run, f" {second}"),
-            side="after",
-            partner=f"{run.name} {first}" if run.name in earlier else None,
-        )
-        for run in after
+    partners = {name: f"{name} {first}" for name in earlier}
+    return [
+        *(replace(_renamed(run, f" {first}"), side="before") for run in before),
+        *(
+            replace(_renamed(run, f" {second}"), side="after", partner=partners.get(run.name))
+            for run in after
+        ),
     ]
 
 
@@ -148,14 +142,10 @@ def _named_apart(runs: list[Run]) -> list[Run]:
 
 
 def _position_of(baseline: str, runs: Sequence[Run]) -> int:
-    tests: list[Callable[[Run], bool]] = [
-        lambda run: run.name == baseline or run.folder.resolve() == Path(baseline).resolve(),
-        lambda run: run.record.settings["analyzer"]["name"] == baseline,
-    ]
-    for matches in tests:
-        for position, run in enumerate(runs):
-            if matches(run):
-                return position
+    folder = Path(baseline).resolve()
+    named = [run for run in runs if run.name == baseline or run.folder.resolve() == folder]
+    if named := named or [run for run in runs if run.record.settings["analyzer"]["name"] == baseline]:
+        return runs.index(named[0])
     names = ", ".join(run.name for run in runs)
     raise BadInput(f"--baseline {baseline} is not among the runs; give the folder or name of one of: {names}")
 

@@ -1,10 +1,9 @@
 """What differences come to: how one run stands against another, and which run to choose."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Final, Literal, TypedDict
 
-from harness.base.settings import Situation
-from harness.comparing.comparison import Compared, situation_of
+from harness.comparing.comparison import Compared, by_condition
 from harness.comparing.differences import JITTER_S, Difference
 from harness.scoring.metrics import METRICS
 from harness.store.summary import headline
@@ -15,13 +14,9 @@ Conclusion = Literal[
 ]
 
 SPLITS, WAIT = "split_rate", "response_s.mean"
-_SITUATION = {
-    "frame_ms": "{:g} ms frames",
-    "stt_latency": "STT {:g} s",
-    "llm_latency": "LLM {:g} s",
-    "voice_latency": "voice {:g} s",
-    "transcript_change": "{:.0%} of transcripts change",
-}
+UNANSWERED: Final = "unanswered_rate"
+# A gain in one is a trade if the other looks this much worse, since a small set shows nothing clearly.
+_NOTICEABLE = {SPLITS: 0.02, WAIT: JITTER_S}
 
 
 class Verdict(TypedDict):
@@ -34,6 +29,7 @@ class Verdict(TypedDict):
         outcome: It is `better`, or a `trade`. With no choice: `keep` the baseline, as no rival looks better
             and each has a clear cost; it is `unclear`; every silence went the `same`; the set has only
             `one_label`; the baseline is `alone`; or `baseline_broken`, or `all_broken`.
+        safer: If the choice is only quicker, the quickest run that clearly splits less.
         gains, costs: The guarded metrics in which the choice is clearly better, and clearly worse.
         conversations_needed: If `unclear`, about how many more would show the likeliest gain, or loss.
     """
@@ -43,6 +39,7 @@ class Verdict(TypedDict):
     barred: list[str]
     baseline: str
     choice: str | None
+    safer: str | None
     outcome: Conclusion
     gains: list[str]
     costs: list[str]
@@ -71,18 +68,15 @@ def standing(
 
 def verdicts(runs: Sequence[Compared]) -> list[Verdict]:
     """One for each condition, since runs that heard different things are not rivals; or one for each pair."""
-    before = {run["name"]: run for run in runs if run["side"] == "before"}
-    situations = list(dict.fromkeys(map(situation_of, runs)))
-    groups = [[before[run["baseline"]], run] for run in runs if run["baseline"] and run["baseline"] in before]
-    groups = groups or [[run for run in runs if situation_of(run) == each] for each in situations]
-    return [_verdict(rivals, describe_situation(situation_of(rivals[0]), situations)) for rivals in groups]
-
-
-def describe_situation(situation: Situation, among: Sequence[Situation]) -> str:
-    """Its audio condition, and what else differs among these."""
-    varying = (field for field in Situation._fields[1:] if len({getattr(each, field) for each in among}) > 1)
-    parts = (_SITUATION.get(field, field + " {}").format(getattr(situation, field)) for field in varying)
-    return ", ".join([situation.condition, *parts])
+    named, conditions = {run["name"]: run for run in runs}, by_condition(runs).items()
+    if not runs[0]["side"]:
+        return [_verdict(rivals, condition) for condition, rivals in conditions]
+    return [
+        _verdict([named[run["baseline"]], run], condition)
+        for condition, rivals in conditions
+        for run in rivals
+        if run["baseline"]
+    ]
 
 
 def _verdict(rivals: list[Compared], condition: str) -> Verdict:
@@ -91,8 +85,10 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     challengers = [run for run in rivals if run["baseline"] in names and not run["broken"]]
     judged = [run for run in challengers if {SPLITS, WAIT} <= run["differences"].keys()]
     # Waits leave out the turn ends with no reply, so no gain makes up for more of those.
-    sound = [run for run in judged if "unanswered_rate" not in clearly(run, "worse")]
-    best = _strongest(sound)
+    sound = [run for run in judged if UNANSWERED not in clearly(run, "worse")]
+    free = [run for run in sound if not _looks_worse(run)]
+    safer = _best_at(SPLITS, sound)
+    best = _best_at(SPLITS, free) or _best_at(WAIT, free) or safer or _best_at(WAIT, sound)
     undecided = [run for run in sound if _standing(run) == "unclear" or not clearly(run, "worse")]
 
     outcome: Conclusion
@@ -105,7 +101,7 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     elif all(run["baseline"] in barred for run in challengers):
         outcome = "baseline_broken"
     elif best:
-        outcome = "trade" if _standing(best) == "trade_off" else "better"
+        outcome = "better" if best in free else "trade"
     elif not any(run["changed_silences"] for run in challengers):
         outcome = "same"
     else:
@@ -116,6 +112,7 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
         barred=barred,
         baseline=next((run["baseline"] for run in [best, *challengers] if run and run["baseline"]), names[0]),
         choice=best["name"] if best else None,
+        safer=safer["name"] if safer and best and SPLITS not in clearly(best, "better") else None,
         outcome=outcome,
         gains=clearly(best, "better") if best else [],
         costs=clearly(best, "worse") if best else [],
@@ -127,12 +124,18 @@ def _standing(run: Compared) -> Standing:
     return standing(run["differences"][SPLITS], run["differences"][WAIT])
 
 
-def _strongest(challengers: list[Compared]) -> Compared | None:
-    """The quickest that clearly splits less; failing that, the safest that is clearly quicker."""
-    for gain, cost in ((SPLITS, WAIT), (WAIT, SPLITS)):
-        if gaining := [run for run in challengers if gain in clearly(run, "better")]:
-            return min(gaining, key=lambda run: (round(headline(run, cost) or 0, 2), headline(run, gain)))
-    return None
+def _looks_worse(run: Compared) -> bool:
+    found = ((run["differences"][key], least) for key, least in _NOTICEABLE.items())
+    return any(each["verdict"] == "worse" or each["value"] >= least for each, least in found)
+
+
+def _best_at(gain: str, runs: list[Compared]) -> Compared | None:
+    """Of those that are clearly better in splits or in the wait, the one that does best in the other."""
+    cost = WAIT if gain == SPLITS else SPLITS
+    gaining = (run for run in runs if gain in clearly(run, "better"))
+    return min(
+        gaining, key=lambda run: (round(headline(run, cost) or 0, 2), headline(run, gain)), default=None
+    )
 
 
 def _conversations_needed(runs: list[Compared]) -> int | None:

@@ -11,7 +11,7 @@ from harness.comparing.verdict import SPLITS, WAIT
 from harness.options import By
 from harness.reports.runs import cost_report, outcomes_report, with_unit
 from harness.reports.tables import DASH, Document, Line, Table, counted, visible
-from harness.reports.verdict import figure, verdict_report
+from harness.reports.verdict import figure, how_many_more, verdict_report
 from harness.scoring.metrics import METRICS, Metric
 from scenarios.cells import protect
 
@@ -90,7 +90,7 @@ def _against(baseline: Compared, run: Compared) -> Table:
         [metric.label, *_change(metric.key, run["differences"]), _to_settle(found)]
         for metric, found in worth_showing(baseline, run)
     ]
-    headings = ["", *_CHANGE, "Needs more\nconversations"]
+    headings = ["", *_CHANGE, "Conversations\nto settle it"]
     table = Table(f"{run['name']} against {baseline['name']}", headings, rows, list(pair_notes(run)))
     return table if any(row[-1] for row in rows) else table.only(range(len(headings) - 1))
 
@@ -128,7 +128,7 @@ def _change(key: str, differences: Mapping[str, Difference]) -> list[str]:
 
 
 def _to_settle(difference: Difference) -> str:
-    return f"about {more}" if (more := difference.get("conversations_needed")) else ""
+    return f"{how_many_more(more)} more" if (more := difference.get("conversations_needed")) else ""
 
 
 def compare_csv(runs: Sequence[Compared]) -> str:

@@ -72,7 +72,7 @@ def describe_analyzer(analyzer: AnalyzerSettings) -> str:
         "http": "Asks a server once in each silence.",
         "grace": "Asks its model once, and waits the longer the lower the score.",
     }.get(analyzer["kind"], f"Of the kind {analyzer['kind']}.")
-    return kind + (f" Waits at most {analyzer['stop_secs']:g} s." if "stop_secs" in analyzer else "")
+    return kind + (f" Waits at most {analyzer['stop_secs']:g} s." if analyzer.get("stop_secs") else "")
 
 
 def analyzer_key(runs: Sequence[Summary]) -> Iterator[str]:

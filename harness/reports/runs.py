@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
-from harness.comparing.comparison import Compared, situation_of
-from harness.comparing.verdict import SPLITS, WAIT, describe_situation
+from harness.comparing.comparison import Compared, by_condition
+from harness.comparing.verdict import SPLITS, WAIT
 from harness.reports.heading import analyzer_key, describe_runs, name_among, platform_notes
 from harness.reports.tables import DASH, Cell, Document, Line, Table, counted
 from harness.scoring.intervals import LEAST_CONVERSATIONS
@@ -184,25 +184,17 @@ def _heading(run: Summary) -> str:
     return f"{name}\n(broken)" if run["broken"] else name
 
 
-def _by_condition(runs: Sequence[Compared]) -> dict[str, list[Compared]]:
-    situations = list(dict.fromkeys(map(situation_of, runs)))
-    return {
-        describe_situation(each, situations): [run for run in runs if situation_of(run) == each]
-        for each in situations
-    }
-
-
 def _best_in_words(runs: Sequence[Compared]) -> Iterator[str]:
-    conditions = _by_condition(runs)
+    conditions = by_condition(runs)
     for condition, rivals in conditions.items():
-        if len(rivals) > 2 and (best := [run["name"] for run in rivals if run["best_trade_off"]]):
+        if len(rivals) > 2 and (best := [name_among(run, rivals) for run in rivals if run["best_trade_off"]]):
             where = f" ({condition})" if len(conditions) > 1 else ""
             yield f"Best trade-offs of pauses cut against mean wait{where}: {', '.join(best)}"
 
 
 def _row_each(runs: Sequence[Compared], figures: Sequence[Row]) -> Table:
     columns = [row for row in shown_rows(figures, runs) if row.brief]
-    conditions = _by_condition(runs)
+    conditions = by_condition(runs)
     rows = []
     for condition, rivals in conditions.items():
         rows += [[condition]] if len(conditions) > 1 else []

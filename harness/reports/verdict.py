@@ -4,28 +4,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.comparing.comparison import Compared
-from harness.comparing.verdict import SPLITS, WAIT, Verdict, clearly, verdicts
+from harness.comparing.verdict import SPLITS, UNANSWERED, WAIT, Verdict, clearly, verdicts
 from harness.reports.heading import name_among
 from harness.reports.runs import with_unit
 from harness.reports.tables import Document, Line, counted, label_counts, listed
+from harness.scoring.intervals import LEAST_CONVERSATIONS
 from harness.scoring.metrics import METRICS
 from harness.store.summary import Summary, headline
 
+# Beyond this an estimate is a guess, and more than anybody would label.
+_MOST_CONVERSATIONS = 1000
+
 
 class Advice(NamedTuple):
-    """What to choose in one condition.
+    """`pack` is the name of what is advised or may yet prove better, and the command that packs it."""
 
-    Attributes:
-        rivals: The runs that it chooses among.
-        words: The choice and all its clear costs, or why there is none.
-        choice: The run to take instead of the baseline.
-        pack: What is advised or may yet prove better, if it can be packed, and the command for that.
-    """
-
-    condition: str
-    rivals: list[str]
+    verdict: Verdict
     words: str
-    choice: str | None
     pack: tuple[str, str] | None
 
 
@@ -35,16 +30,15 @@ def advise(runs: Sequence[Compared]) -> list[Advice]:
     found = sorted(verdicts(runs), key=lambda verdict: verdict["outcome"] == "same")
     several = len({verdict["condition"] for verdict in found}) > 1
     return [
-        Advice(
-            verdict["condition"],
-            verdict["runs"],
-            f"In {verdict['condition']}: " * several
-            + _in_words(verdict, [named[name] for name in verdict["runs"]]),
-            verdict["choice"],
-            _pack(verdict, named),
-        )
-        for verdict in found
+        Advice(each, f"In {each['condition']}: " * several + _in_words(each, named), _pack(each, named))
+        for each in found
     ]
+
+
+def how_many_more(conversations: int) -> str:
+    return (
+        f"over {_MOST_CONVERSATIONS:,}" if conversations > _MOST_CONVERSATIONS else f"about {conversations}"
+    )
 
 
 def cautions(runs: Sequence[Summary]) -> list[str]:
@@ -92,8 +86,8 @@ def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | Non
     return None
 
 
-def _in_words(verdict: Verdict, runs: list[Compared]) -> str:
-    named = {run["name"]: run for run in runs}
+def _in_words(verdict: Verdict, named: dict[str, Compared]) -> str:
+    runs = [named[name] for name in verdict["runs"]]
     baseline, sound = named[verdict["baseline"]], [run for run in runs if not run["broken"]]
     name, rivals = name_among(baseline, runs), [run for run in sound if run is not baseline]
     rival = name_among(rivals[0], runs) if len(rivals) == 1 else None
@@ -119,25 +113,39 @@ def _in_words(verdict: Verdict, runs: list[Compared]) -> str:
             return f"Keep {name}: it {_how_it_feels(baseline)}. {why}."
     if verdict["choice"]:
         best = named[verdict["choice"]]
-        return f"Choose {name_among(best, runs)} over {name}{_reasons(best, baseline, verdict['costs'])}"
+        words = f"Choose {name_among(best, runs)} over {name}{_reasons(best, baseline, verdict)}"
+        if safer := verdict["safer"]:
+            words += (
+                f" To cut in less, take {name_among(named[safer], runs)}: it {_how_it_feels(named[safer])}."
+            )
+        if best["conversations"] < LEAST_CONVERSATIONS:
+            words += (
+                f" This is from only {counted(best['conversations'], 'conversation')}, so check it on more."
+            )
+        return words
     aim = f"tell {rival} from" if rival else "show anything better than"
     more = verdict["conversations_needed"]
     return (
         f"This set, of {label_counts(baseline)}, is too small to {aim} {name}, "
         f"which {_how_it_feels(baseline)}. "
-        + (f"About {counted(more, 'more conversation')} would settle it." if more else "Keep it for now.")
+        + (
+            f"It would take {how_many_more(more)} more conversations to settle it."
+            if more
+            else "Keep it for now."
+        )
     )
 
 
-def _reasons(run: Compared, baseline: Compared, costs: Sequence[str]) -> str:
-    when = ""
-    if WAIT in costs:
-        when = " if being cut off is worse for your callers than waiting"
-    elif SPLITS in costs:
-        when = " if waiting is worse for your callers than being cut off"
+def _reasons(run: Compared, baseline: Compared, verdict: Verdict) -> str:
+    when, costs = "", verdict["costs"]
+    if verdict["outcome"] == "trade":
+        worse, lesser = (
+            ("being cut off", "waiting") if SPLITS in verdict["gains"] else ("waiting", "being cut off")
+        )
+        when = f" if {worse} is worse for your callers than {lesser}"
     words = f"{when}: it {_how_it_feels(run, baseline)}."
     if others := [key for key in costs if key not in (SPLITS, WAIT)]:
-        words += f" Its {'other ' * bool(when)}clear costs: {_costs(run, baseline, others)}."
+        words += f" Its {'other ' * (others != costs)}clear costs: {_costs(run, baseline, others)}."
     elif not when:
         words += " It is not clearly worse in any way."
     if run["core_share"] and baseline["core_share"]:
@@ -146,10 +154,16 @@ def _reasons(run: Compared, baseline: Compared, costs: Sequence[str]) -> str:
 
 
 def _how_it_feels(run: Compared, baseline: Compared | None = None) -> str:
-    return (
+    words = (
         f"cuts the caller off in {figure(run, SPLITS)} of pauses{_against(run, baseline, SPLITS)}, "
         f"and answers after {figure(run, WAIT)} on average{_against(run, baseline, WAIT)}"
     )
+    # The wait leaves these out.
+    if run[UNANSWERED]:
+        words += (
+            f", but not at all at {figure(run, UNANSWERED)} of turn ends{_against(run, baseline, UNANSWERED)}"
+        )
+    return words
 
 
 def _costs(run: Compared, baseline: Compared, keys: Sequence[str]) -> str:

@@ -304,7 +304,8 @@ def _measured(metric: Metric, parts: list[float], resamples: Resamples) -> tuple
     values, share = np.array(parts, float), metric.percentile
     if metric.unit == "rate":
         return sum(parts) / len(parts), resamples.rate(values)
-    return _seconds(parts, share), resamples.percentile(values, share) if share else resamples.mean(values)
+    interval = resamples.percentile(values, share) if share else resamples.mean(values)
+    return _seconds(parts, share), interval if parts[1:] else None
 
 
 def _put(tree: dict[str, Any], path: str, value: object) -> None:

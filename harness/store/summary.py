@@ -101,12 +101,23 @@ def summarise(run: Run) -> Summary:
         "frame_ms_p99": cost.frame_ms_p99 if cost else None,
         "clock_check": check_clocks(run.outcomes, paced) if paced and settings["clock"] == "fast" else None,
         "broken": why_broken(run.outcomes),
-        "fitted_here": record.fitted_here,
+        "fitted_here": record.fitted_here and _as_scored(record.fitted_here, run, as_it_ran),
         "replay_baseline": record.baseline,
         "asked_as": record.asked_as,
         "tags": list(run.tags or record.scenarios.tags),
         "settings": settings,
     }
+
+
+def _as_scored(fitted: FittedHere, run: Run, as_it_ran: bool) -> FittedHere:
+    held_out = fitted["held_out"] if as_it_ran else at_any_latency(fitted["held_out"])
+    return {**fitted, "silences": min(fitted["silences"], len(run.outcomes)), "held_out": held_out}
+
+
+def at_any_latency(figures: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Those that hold whatever the LLM's latency is."""
+    timed = ("response_s", "talk_over_rate", "talk_over_s", "published")
+    return {key: value for key, value in (figures or {}).items() if key not in timed} or None
 
 
 def headline(run: Mapping[str, Any], key: str) -> float | None:
@@ -150,14 +161,10 @@ def why_broken(outcomes: Sequence[Outcome]) -> Broken | None:
             "why": f"its strategy left {timed_out} of {len(ends)} turn ends to Pipecat's stop timeout",
             "try": "check that it ever ends a turn, and give --pipeline agent if it waits for a transcript",
         }
-    if ends:
-        missed, total, what = [end for end in ends if end.unanswered], len(ends), "turn ends got no reply"
-    else:
-        missed, total, what = (
-            [each for each in outcomes if each.no_turn_open],
-            len(outcomes),
-            "pauses had no turn",
-        )
+    missed = (
+        [end for end in ends if end.unanswered] if ends else [each for each in outcomes if each.no_turn_open]
+    )
+    total, what = len(ends or outcomes), "turn ends got no reply" if ends else "pauses had no turn"
     if not _too_many(len(missed), total, _MOST_UNANSWERED):
         return None
     [((cause, remedy), count)] = Counter(map(_cause, missed)).most_common(1)

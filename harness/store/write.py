@@ -38,6 +38,7 @@ from harness.store.record import (
     folder_stem,
     read_blocks,
 )
+from harness.store.summary import at_any_latency
 from scenarios.cells import protect
 from scenarios.sets import ScenarioSet
 
@@ -84,9 +85,10 @@ def find_fitted_here(
         else:
             seen = len(found.silences) if origin.scenarios == found.name else 0
         if seen:
-            unlike = () if origin.llm_latency == llm_latency else ("response_s", "talk_over_rate")
-            held_out = {key: value for key, value in (origin.held_out or {}).items() if key not in unlike}
-            return FittedHere(what=origin.what, silences=seen, held_out=held_out or None)
+            held_out = (
+                origin.held_out if origin.llm_latency == llm_latency else at_any_latency(origin.held_out)
+            )
+            return FittedHere(what=origin.what, silences=seen, held_out=held_out)
     return None
 
 

@@ -48,6 +48,7 @@ def test_one_conversation_is_compared_and_said_to_speak_for_itself_alone(replay)
     words = " ".join(replay("compare", *runs).out.split())
     assert "Choose patient over stock" in words
     assert "say nothing about others" in words
+    assert words.endswith("This is from only 1 conversation, so check it on more.")
 
 
 def test_a_folder_stands_for_its_runs_with_stock_first_unless_told_otherwise(replay, pair):

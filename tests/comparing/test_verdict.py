@@ -10,6 +10,7 @@ from harness.base.settings import FittedOn
 from harness.comparing.comparison import compare_runs
 from harness.comparing.load import load_runs
 from harness.comparing.verdict import verdicts
+from harness.store.record import SetRecord
 from harness.store.write import find_fitted_here
 from scenarios.sets import ScenarioSet
 from tests.comparing.saved import save_run, silences
@@ -178,3 +179,57 @@ def test_a_strategy_that_never_ends_a_turn_fails_its_limits_whatever_pipecat_doe
     quick = ("--baseline", "none", "--clock", "fast", "--limit", 2, "--paced", 0, "--jobs", 1)
     finished = replay("--analyzer", "idle.py", "--pipeline", pipeline, *quick, "--require", "split_rate<=10%")
     assert (finished.code, "can't be judged" in finished.err) == (1, True)
+
+
+def said(replay, *arguments):
+    return " ".join(replay("compare", *arguments).out.split())
+
+
+def test_speed_bought_with_splits_is_a_trade_though_the_set_is_too_small_to_show_them(replay):
+    def hasty(silence):
+        return 0.3 if silence.is_turn_end or silence.id in ("s1", "s3", "s5") else None
+
+    save_run("r", "stock", knowing(1.5)), save_run("r", "hasty", hasty)
+    runs, [verdict] = judged("r")
+    assert (runs["hasty"]["differences"]["split_rate"]["verdict"], verdict["outcome"]) == ("noise", "trade")
+    assert "Choose hasty over stock if waiting is worse for your callers" in said(replay, "r")
+
+
+def test_a_gain_that_costs_nothing_comes_before_a_trade_which_is_still_named(replay):
+    save_run("r", "stock", 0.9), save_run("r", "quick", 0.5), save_run("r", "patient", 3)
+    _, [verdict] = judged("r")
+    assert (verdict["choice"], verdict["outcome"], verdict["safer"]) == ("quick", "better", "patient")
+    assert "To cut in less, take patient: it cuts the caller off in 0% of pauses" in said(replay, "r")
+
+
+def test_a_choice_that_leaves_some_callers_unanswered_says_so(replay):
+    def careless(silence):
+        return None if silence.id in ("s0", "s4") else knowing(0.5)(silence)
+
+    save_run("r", "stock", 0.5), save_run("r", "careless", careless)
+    assert "but not at all at 5% of turn ends (against 0%, within noise)" in said(replay, "r")
+
+
+def test_a_held_out_wait_does_not_stand_at_another_llm_latency(replay):
+    seen = {"what": "rule", "silences": 80, "held_out": {"split_rate": 0.1, "response_s": {"mean": 1.4}}}
+    save_run("r", "rule", knowing(0.5), record={"fitted_here": seen})
+    assert "answers after 1.40 s (held out)" in said(replay, "r")
+    narrowed = said(replay, "r", "--llm-latency", 0.3, "--tag", "digits")
+    assert "10% (held out) of pauses, and answers after 0.80 s on average" in narrowed
+    assert "fitted on 40 of these silences" in narrowed
+
+
+def test_a_run_that_only_the_second_folder_has_is_no_regression_but_is_held_to_limits(replay):
+    save_run("main", "stock", 0.5), save_run("pr", "stock", 0.5), save_run("pr", "new", 0.2)
+    assert replay("compare", "main", "pr", "--fail-on-regression").code == 0
+    assert "new pr misses" in replay("compare", "main", "pr", "--require", "split_rate<=50%").err
+    everything = replay("compare", "main", "pr", "--require", "split_rate<=0", "--baseline", "none")
+    assert everything.err.count("misses") == 3
+
+
+def test_paired_folders_never_drop_the_runs_of_one_set_for_anothers(replay):
+    other = SetRecord(name="others", synthetic=True, silences=80, hash="others")
+    for folder, commit_s in (("main", 1.2), ("pr", 0.2)):
+        save_run(folder, "rule", commit_s), save_run(folder, "rule", 0.5, record={"scenarios": other})
+    finished = replay("compare", "main", "pr", "--fail-on-regression")
+    assert (finished.code, "name runs of one set" in finished.err) == (2, True)

@@ -29,8 +29,8 @@ from harness.reports.page.assets import render
 from harness.reports.page.audio import MAX_CLIPS, encode_clips
 from harness.reports.page.silences import Contrast, contrasts, listing, worth_hearing
 from harness.reports.runs import COSTS, OUTCOMES, intervals_note, metric_cell, shown_rows, side_by_side
-from harness.reports.tables import Cell, Table, counted
-from harness.reports.verdict import advise, cautions, figure
+from harness.reports.tables import Cell, Table
+from harness.reports.verdict import advise, cautions, figure, how_many_more
 from harness.scoring.metrics import METRICS
 from harness.scoring.predict import TimerPoint, timer_curve
 from harness.store.read import Run
@@ -73,7 +73,8 @@ def build_page(
     ids = [runs[0].outcomes[position].id for position in worth_hearing(listed["worstFirst"], found)]
     clips = encode_clips(list(recordings.values()), ids, runs, progress) if recordings else {}
     advised = advise(compared)
-    figures = charts.every_chart(runs, compared, [advice.rivals for advice in advised], blocks, timers)
+    verdicts = [advice.verdict for advice in advised]
+    figures = charts.every_chart(runs, compared, [each["runs"] for each in verdicts], blocks, timers)
     [table] = side_by_side(compared, {"": OUTCOMES, "Cost, in real time": COSTS}, math.inf)
     return render(
         "page.html",
@@ -81,8 +82,8 @@ def build_page(
         colours={run.name: charts.colour_of(position) for position, run in enumerate(runs)},
         runs=compared,
         advised=advised,
-        groups=[", ".join(advice.rivals) if runs[0].side else advice.condition for advice in advised],
-        chosen=next((card for card in cards if card.run["name"] == advised[0].choice), None),
+        groups=[", ".join(each["runs"]) if runs[0].side else each["condition"] for each in verdicts],
+        chosen=next((card for card in cards if card.run["name"] == verdicts[0]["choice"]), None),
         facts=list(describe_runs(compared)),
         cautions=cautions(compared),
         warnings=[*platform_notes(compared), *(each for run in compared for each in timing_warnings(run))],
@@ -150,14 +151,14 @@ def _cards(
     for run, figures, curve in zip(runs, compared, timers, strict=True):
         baseline = positions[figures["baseline"] or run.name]
         # What another condition does is a table of its own.
-        if not figures["differences"] or runs[baseline].situation != run.situation:
+        if not figures["differences"] or not (run.partner or runs[baseline].situation == run.situation):
             continue
         changes: dict[str, list[tuple[str, str]]] = {}
         for metric, difference in worth_showing(compared[baseline], figures):
             before, after = figure(compared[baseline], metric.key), figure(figures, metric.key)
             change = change_range(metric, difference) or "too few silences to tell"
             if more := difference.get("conversations_needed"):
-                change += f"; about {counted(more, 'more conversation')} would settle it"
+                change += f"; {how_many_more(more)} more conversations would settle it"
             changes.setdefault(difference["verdict"], []).append(
                 (f"{metric.label} {before} → {after}", change)
             )
