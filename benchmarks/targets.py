@@ -1,9 +1,9 @@
 """The detector's figures on real speech, each beside its target.
 
-    REPLAY_TEST_DATA=... python benchmarks/targets.py [wait] [auc] [budget] [roles] [encoder] [cpu] [speed]
+    python benchmarks/targets.py [wait] [auc] [phone] [budget] [roles] [encoder] [cpu] [speed]
 
-With no part named, all are run. The last three are timings, so want a quiet machine. Nothing is fitted on
-`interviews/test.csv` or `calls-b/`.
+`REPLAY_TEST_DATA` names the recordings. With no part named, all are run. The last three are timings,
+so want a quiet machine. Only `budget` fits on a reporting set: it deals both sets of bank calls afresh.
 """
 
 import csv
@@ -21,9 +21,10 @@ from typing import Any
 import numpy as np
 
 from analyzers.encoders import pipecat_model_path
-from analyzers.models import load_model
-from analyzers.network import open_clip_model
-from harness.evaluating.scores import auc
+from analyzers.models import load_model, load_rule_file
+from analyzers.network import open_clip_model, shared_network
+from analyzers.stream import ScoreStream, pcm_to_floats
+from harness.evaluating.scores import auc, score_set
 from harness.fitting.fit import run_fit
 from harness.fitting.hearing import NO_BASELINE, hear_set
 from harness.options import FitOptions
@@ -89,54 +90,64 @@ def wait() -> Rows:
         )
 
 
-def at_first_point(scenarios: object, *flags: object) -> Any:
-    return replay("eval", "--scenarios", scenarios, *flags)["auc"]["0.2"]
+def at_first_point(scenarios: str | Path, name: str, tag: str = "") -> str:
+    """The AUC that `eval` gives at 0.2 s, of a model or a rule file."""
+    rule, model = load_rule_file(Path(name)) if name.endswith(".json") else (None, load_model(name))
+    found = find_set(scenarios)
+    scores = score_set(model, found, (0.2,)).rows(
+        np.array([not tag or tag in each.tags for each in found.silences])
+    )
+    return f"{auc((scores.asked_once(rule, [0.2]) if rule else scores.p_end)[:, 0], scores.is_end):.3f}"
 
 
 def ranking() -> Rows:
-    """AUC at 0.2 s of `conversation` and `frozen`."""
-    roles = {
-        role: manifest(f"{role}.csv", find_set(TEST).tagged([role]).silences)
-        for role in ("patient", "doctor")
-    }
-    for name, scenarios in {
-        "interviews": TEST,
-        **roles,
-        "calls-b": CALLS_B,
-        "bundled (synthetic)": "bundled",
-    }.items():
-        ours, frozen = (
-            at_first_point(scenarios, "--model", each)["model"] for each in ("conversation", "frozen")
-        )
-        target = {"interviews": ".88 or more", "calls-b": "no lower than frozen"}.get(name, "")
-        yield f"AUC on {name}: conversation, frozen", f"{ours:.3f}, {frozen:.3f}", target
-    found = find_set(TEST)
-    phone = on_set([Configuration(NO_BASELINE, condition=parse_condition("phone"), cpu_scale=0)], found, ())
-    heard = (hear_set(load_model(each), found, phone) for each in ("conversation", "frozen"))
-    aucs = ", ".join(f"{auc(each.p_end[:, 0], each.stops.is_end):.3f}" for each in heard)
-    yield "  on interviews by phone, at the VAD's stops", aucs, "no lower than frozen"
+    for name, scenarios, tag, target in (
+        ("interviews", TEST, "", ".88 or more"),
+        ("patients", TEST, "patient", ""),
+        ("doctors", TEST, "doctor", ""),
+        ("calls-b", CALLS_B, "", "no lower than frozen"),
+        ("bundled (synthetic)", "bundled", "", ""),
+    ):
+        aucs = ", ".join(at_first_point(scenarios, each, tag) for each in ("conversation", "frozen"))
+        yield f"AUC on {name}: conversation, frozen", aucs, target
     for name, flags in (("with words", []), ("audio alone", ["--pipeline", "turns"])):
-        replay("fit", "--scenarios", CALLS, *flags)
-        fitted = at_first_point(CALLS_B, "--analyzer", "rule.json")["rule"]
-        yield f"AUC on calls-b after fit on calls, {name}", f"{fitted:.3f}", ".80 or more"
+        replay("fit", "--scenarios", CALLS, "--baseline", "none", *flags)
+        yield (
+            f"AUC on calls-b after fit on calls, {name}",
+            at_first_point(CALLS_B, "rule.json"),
+            ".80 or more",
+        )
+
+
+def phone() -> Rows:
+    """At 0.2 s after the label, through the line and back to 16 kHz as the detector takes it."""
+    silences, line = find_set(TEST).silences, parse_condition("phone")
+    networks = [shared_network(*load_model(name).paths) for name in ("conversation", "frozen")]
+    scores = []
+    for silence in silences:
+        window = line.audio([silence], 3.6, 3.6).window(0, 3.6)
+        audio = pcm_to_floats(window.samples[: window.offset + round(0.2 * window.sample_rate)])
+        for network in networks:
+            stream = ScoreStream(network, [0.2], sample_rate=window.sample_rate, vad_stop_secs=0.2)
+            stream.advance(audio, True)
+            stream.end_speech()
+            scores.append(stream.collect()[0].p_end)
+    is_end = np.array([silence.is_turn_end for silence in silences])
+    aucs = ", ".join(f"{auc(each, is_end):.3f}" for each in np.reshape(scores, (-1, 2)).T)
+    yield "AUC on interviews by phone: conversation, frozen", aucs, "no lower than frozen"
 
 
 def roles() -> Rows:
     """What a rule fitted on one kind of caller does to another."""
     doctors = manifest("doctors.csv", find_set(FIT).tagged(["doctor"]).silences)
-    patients = manifest("patients.csv", find_set(TEST).tagged(["patient"]).silences)
     for name, scenarios, model in (
+        ("bank calls", CALLS, "conversation"),
         ("doctors", doctors, "conversation"),
         ("doctors", doctors, "frozen"),
-        ("bank calls", CALLS, "conversation"),
     ):
         replay("fit", "--scenarios", scenarios, "--model", model, "--baseline", "none")
-        found = at_first_point(patients, "--analyzer", "rule.json")
-        yield (
-            f"AUC on patients: {model}, and fitted on {name}",
-            f"{found['model']:.3f}, {found.get('rule', found['model']):.3f}",
-            "no lower",
-        )
+        aucs = ", ".join(at_first_point(TEST, each, "patient") for each in (model, "rule.json"))
+        yield f"AUC on patients: {model}, and fitted on {name}", aucs, "no lower"
 
 
 def budget() -> Rows:
@@ -202,6 +213,7 @@ def main() -> None:
     parts = {
         "wait": wait,
         "auc": ranking,
+        "phone": phone,
         "budget": budget,
         "roles": roles,
         "encoder": encoder,

@@ -146,7 +146,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> Fit:
         choice = choose()
         heard, rule = choice.fitter.heard, choice.rule
         if not asked:
-            choice.fitter.require_within_reach()
+            choice.require_within_reach()
         if second:
             parts = [choice.judge(hear(second, heard.configuration.vad))]
         else:

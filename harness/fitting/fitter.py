@@ -88,7 +88,19 @@ class Choice(NamedTuple):
             for budget in budgets_for(heard, fitter.goal.max_split)
         }
         ranked = np.array([start, scores[:, -1 if self.rule.ask_once else 0], heard.stops.is_end])
-        return Judged(outcomes, ranked[:, rows[heard.row]], splits)
+        return Judged(outcomes, ranked[:, rows[heard.row] & heard.labelled], splits)
+
+    def require_within_reach(self) -> None:
+        """Where no rule keeps to the budgets, this is the one that comes nearest."""
+        commit_s, vad = self.fitter.heard.decisions(self.rule, self.scores)[0], self.fitter.heard.vad
+        for name, share, rows in self.fitter.budgets:
+            splits = vad.splits(commit_s)[rows & vad.judged(commit_s)]
+            if splits.sum() > round(share * len(splits), 6):
+                raise BadInput(
+                    f"{splits.mean():.1%} of the {f'{name} pauses'.strip()} outlast a "
+                    f"{self.fitter.goal.max_backstop_s:g} s backstop, which is over the budget "
+                    "whatever the score; raise --max-split or --max-backstop"
+                )
 
 
 class Fitter:
@@ -135,14 +147,3 @@ class Fitter:
         vad = FittedVad(**self.heard.configuration.vad._asdict())
         rule = rule.model_copy(update={"scorer": learned.scorer, "vad": vad})
         return Choice(self, rule, wait_s, expit(learned.odds[:, : len(rule.points)]), without)
-
-    def require_within_reach(self) -> None:
-        commit_s, vad = self.search.latest(), self.heard.vad
-        for name, share, rows in self.budgets:
-            splits = vad.splits(commit_s)[rows & vad.judged(commit_s)]
-            if splits.sum() > round(share * len(splits), 6):
-                raise BadInput(
-                    f"{splits.mean():.1%} of the {f'{name} pauses'.strip()} outlast a "
-                    f"{self.goal.max_backstop_s:g} s backstop, which is over the budget whatever the score; "
-                    "raise --max-split or --max-backstop"
-                )

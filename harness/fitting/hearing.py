@@ -38,6 +38,7 @@ from scenarios.words import delivered
 Indices = NDArray[np.intp]
 # Costs nothing to run, where only the VAD's edges are wanted.
 NO_BASELINE = Timer("timer:1.2", 1.2)
+_LABEL_SLACK_S = 0.5
 
 
 class _Stop(TypedDict):
@@ -105,6 +106,11 @@ class Heard:
         own = (self.row[:, None], self.slot[:, None])
         times = {name: getattr(self.vad, name)[own] for name in ("began_s", "noticed_s", "over_s")}
         return replace(self.vad.rows(self.row), **times)  # type: ignore[arg-type]
+
+    @property
+    def labelled(self) -> Flags:
+        """The stops that a row's label speaks of. Earlier ones linger where the VAD missed the last words."""
+        return self.stops.began_s[:, 0] > -_LABEL_SLACK_S
 
     def times(self, due_s: Numbers, hold_s: float = 0.0) -> Numbers:
         """For each stop, when a decision due after this much silence takes effect, from the label.

@@ -123,7 +123,7 @@ class Learner:
         self, model: Model, heard: Heard, points: Sequence[float], folds: Indices, weights: Numbers
     ) -> None:
         self.start = find_start(model, heard)
-        self._folds, self._weights = folds[heard.row], weights[heard.row]
+        self._folds, self._weights = folds[heard.row], weights[heard.row] * heard.labelled
         self._is_end, self._points = heard.stops.is_end, len(points)
         self._components = Components(heard.pooled)
         self._familiar, self._trust = self._familiarity(model)

@@ -74,10 +74,6 @@ class Search:
         self.points = points_between(heard.configuration.vad.stop_secs, max(backstops_s))
         self._time = cache(lambda due_s, hold_s: heard.times(np.full(len(heard.row), due_s), hold_s))
 
-    def latest(self) -> Numbers:
-        """When each row commits under the most patient rule."""
-        return self.heard.earliest(self._time(max(self.backstops_s), HOLD_S))
-
     def timer(self, rows: Flags, budgets: Sequence[Budget]) -> Found:
         seconds = [*self.points, max(self.backstops_s)]
         commit_s = self.heard.earliest(self._times(seconds, 0.0))

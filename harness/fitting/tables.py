@@ -18,7 +18,7 @@ from harness.fitting import search_published
 from harness.fitting.folds import deal_folds, require_both_labels
 from harness.fitting.hearing import NO_BASELINE, hear_set
 from harness.fitting.learning import find_start
-from harness.fitting.search import Search, budgets_for
+from harness.fitting.search import Budget, Search
 from harness.plan.grid import Configuration, on_set
 from scenarios.conditions import parse_condition
 from scenarios.sets import ScenarioSet, load_bundled_set
@@ -63,17 +63,14 @@ def _as_published(model: Model, found: ScenarioSet, workers: Workers) -> Searche
 
 
 def _behind_the_vad(model: Model, found: ScenarioSet, workers: Workers) -> Searches:
-    grid = [
-        Configuration(NO_BASELINE, condition=parse_condition(each), cpu_scale=0, variant=each)
-        for each in _LINES
-    ]
+    grid = [Configuration(NO_BASELINE, condition=parse_condition(each), cpu_scale=0) for each in _LINES]
     heard = hear_set(model, found, on_set(grid, found, ()), workers=workers)
     search = Search(heard, np.resize(deal_folds(found), len(heard.silences)), [PUBLISHED_BACKSTOP_S])
     odds, rows = find_start(model, heard).unlearned(len(search.points)).odds, search.folds >= 0
     return (
-        lambda share: search.commit(odds, rows, budgets_for(heard, {"": share})).rule,
-        lambda rule, share: search.eager(rule, odds, rows, budgets_for(heard, {"": share})),
-        f"to hold both as recorded and with {_LINES[1]}, with held-out scores,",
+        lambda share: search.commit(odds, rows, [Budget("", share, rows)]).rule,
+        lambda rule, share: search.eager(rule, odds, rows, [Budget("", share, rows)]),
+        f"with held-out scores, as recorded and with {_LINES[1]},",
     )
 
 
