@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,17 +32,14 @@ def open_cache() -> Iterator[Cache]:
 
 def remembered(key: Sequence[object], compute: Callable[[], Any]) -> Any:
     """What `compute` gives, as JSON. A replay needs no cache, so one that can't be used only costs time."""
-    with ExitStack() as stack:
-        cache = None
-        with suppress(BadInput, AnalyzerError):
-            cache = stack.enter_context(open_cache())
-        if cache is None:
-            return compute()
-        if (found := cache.get(key)) is None:
-            found = compute()
-            with suppress(sqlite3.Error, OSError):
-                cache[key] = found
-        return found
+    unusable = (BadInput, AnalyzerError, OSError)
+    with suppress(*unusable), open_cache() as cache:
+        if (found := cache.get(key)) is not None:
+            return found
+    found = compute()
+    with suppress(*unusable), open_cache() as cache:
+        cache[key] = found
+    return found
 
 
 def recording_hash(path: Path) -> str:

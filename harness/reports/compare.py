@@ -9,7 +9,7 @@ from harness.comparing.differences import JITTER_S, Difference
 from harness.comparing.limits import leaves_of
 from harness.comparing.verdict import SPLITS, WAIT
 from harness.options import By
-from harness.reports.runs import cost_report, outcomes_report, with_unit
+from harness.reports.runs import cost_report, outcomes_report
 from harness.reports.tables import DASH, Document, Line, Table, counted, visible
 from harness.reports.verdict import figure, how_many_more, verdict_report
 from harness.scoring.metrics import METRICS, Metric
@@ -36,7 +36,7 @@ def compare_report(runs: Sequence[Compared], width: int) -> Document:
 def closing_report(runs: Sequence[Compared], width: int, against: Sequence[Table] = ()) -> Document:
     """All that follows the outcomes, down to what to choose."""
     changes = [*against, *condition_tables(runs), *_slice_tables(runs)]
-    note: Document = ["", Line(HOW_TO_READ, "note")] if changes else []
+    note: Document = ["", Line(HOW_TO_READ, "note")] if any(table.rows for table in changes) else []
     return [*cost_report(runs, width), *changes, *note, *verdict_report(runs)]
 
 
@@ -113,7 +113,7 @@ def _slice_rows(runs: Sequence[Compared], kind: By, name: str, key: str) -> Iter
         count, noun = (first["n_incomplete"], "pause") if key == SPLITS else (first["n_complete"], "turn end")
         yield [f"{name} ({counted(count, noun)})"]
         for run, part in parts.items():
-            yield [f"  {run}", with_unit(metric, metric.of(part)), *_change(key, part["differences"])]
+            yield [f"  {run}", metric.shown(metric.of(part)), *_change(key, part["differences"])]
 
 
 def _change(key: str, differences: Mapping[str, Difference]) -> list[str]:

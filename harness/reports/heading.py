@@ -30,21 +30,19 @@ _OVERFLOW = (
 def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
     """Everything but the analyzer that a figure depends on. What has its default may go unsaid."""
 
-    def each(describe: Callable[[Summary], str]) -> str:
-        return "; ".join(filter(None, dict.fromkeys(map(describe, runs))))
-
-    def by_analyzer(describe: Callable[[Summary], str | None]) -> str:
-        users = _analyzers_by(runs, describe)
-        if len(users) == 1:
-            return next(iter(users))
-        return "; ".join(f"{value} for {', '.join(names)}" for value, names in users.items())
+    def each(describe: Callable[[Summary], str | None]) -> str:
+        everyone = {_analyzer(run)["name"] for run in runs}
+        return "; ".join(
+            value if set(names) == everyone else f"{value} for {', '.join(names)}"
+            for value, names in _analyzers_by(runs, describe).items()
+        )
 
     yield f"Set: {each(_set)}"
     conditions = each(lambda run: run["settings"]["condition"])
     yield f"Condition: {conditions}. Level: {each(_level)}. Played: {each(_playback)}"
-    yield f"Model: {by_analyzer(lambda run: run['model']) or 'none'}"
-    llm = by_analyzer(lambda run: _latency(run, "llm_latency"))
-    yield f"Clock: {by_analyzer(_clock)}. LLM latency: {llm}. STT latency: {each(_stt)}"
+    yield f"Model: {each(lambda run: run['model']) or 'none'}"
+    llm = each(lambda run: _latency(run, "llm_latency"))
+    yield f"Clock: {each(_clock)}. LLM latency: {llm}. STT latency: {each(_stt)}"
     if words := each(_words):
         yield f"Words: {words}"
     if changed := each(lambda run: ", ".join(_changed(run["settings"]))):
@@ -86,9 +84,7 @@ def analyzer_key(runs: Sequence[Summary]) -> Iterator[str]:
 
 
 def platform_notes(runs: Sequence[Summary]) -> Iterator[str]:
-    for names in _analyzers_by(
-        runs, lambda run: "yes" if "int8_overflows" in _analyzer(run) else None
-    ).values():
+    if names := dict.fromkeys(_analyzer(run)["name"] for run in runs if "int8_overflows" in _analyzer(run)):
         yield _OVERFLOW.format(listed(names))
 
 
@@ -129,9 +125,8 @@ def _set(run: Summary) -> str:
 
 
 def _level(run: Summary) -> str:
-    return (
-        "the recordings' own" if parse_condition(run["settings"]["condition"]).as_recorded else "evened out"
-    )
+    as_recorded = parse_condition(run["settings"]["condition"]).as_recorded
+    return "the recordings' own" if as_recorded else "evened out"
 
 
 def _playback(run: Summary) -> str:

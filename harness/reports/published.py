@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from harness.reports.tables import (
-    Document,
-    Table,
-    shown,
-)
+from harness.reports.tables import Document, Table, shown
 from harness.scoring.metrics import METRICS, Metric
 from harness.store.summary import Summary
 
@@ -42,24 +38,17 @@ def authors_figures(run: Summary) -> Authors | None:
 
 
 def published_table(runs: Sequence[Summary]) -> Document:
-    compared = [run for run in runs if run["name"] in _AUTHORS]
+    theirs = [(run, authors) for run in runs if (authors := authors_figures(run))]
     headings = ("", "Ours", "Our 95% interval", "Authors'", "Inside")
-    tables = [
-        Table(
-            run["name"],
-            headings,
-            [_row(run, *each) for each in zip(_DECIMALS, _AUTHORS[run["name"]], strict=True)],
-        )
-        for run in compared
-    ]
+    tables = [Table(run["name"], headings, [_row(run, its, key) for key in _DECIMALS]) for run, its in theirs]
     notes = [
         "Both use the authors' definitions, which stop at the end of the labelled pause and charge a set "
         "time for a turn that never ends. Times are in seconds.",
         f"Authors' figures were not measured here. They are from {_SOURCE}.",
     ]
-    if any((run["n_complete"], run["n_incomplete"]) != (80, 80) for run in compared):
+    if any((run["n_complete"], run["n_incomplete"]) != (80, 80) for run, _ in theirs):
         notes.append("Not like for like: the authors replayed 80 turn ends and 80 pauses.")
-    if any("unpinned" in (run["model"] or "") for run in compared):
+    if any("unpinned" in (run["model"] or "") for run, _ in theirs):
         notes.append("Not like for like: the model's files are not the published ones.")
     return [*tables, "", *notes]
 
@@ -73,13 +62,13 @@ def _is_inside(run: Summary, key: str, value: float) -> bool | None:
     return bool(interval[0] - rounding <= value <= interval[1] + rounding) if interval else None
 
 
-def _row(run: Summary, key: str, theirs: float) -> list[str]:
+def _row(run: Summary, authors: Authors, key: str) -> list[str]:
     metric = _as_published(key)
     form = f"{{:.{_DECIMALS[key] - 2}%}}" if metric.unit == "rate" else "{:.2f}"
     return [
         METRICS[key].label,
         shown(metric.of(run), form),
         " to ".join(shown(max(0, end), form) for end in metric.interval(run) or ()) or "-",
-        shown(theirs, form),
-        {True: "yes", False: "no", None: "-"}[_is_inside(run, key, theirs)],
+        shown(authors["figures"][key], form),
+        {True: "yes", False: "no", None: "-"}[authors["inside_our_interval"][key]],
     ]

@@ -10,7 +10,7 @@ from harness.comparing.verdict import SPLITS, WAIT
 from harness.reports.heading import analyzer_key, describe_runs, name_among, platform_notes
 from harness.reports.tables import DASH, Cell, Document, Line, Table, counted
 from harness.scoring.intervals import LEAST_CONVERSATIONS
-from harness.scoring.metrics import METRICS, Figures, Metric, figure_at
+from harness.scoring.metrics import METRICS, Figures, figure_at
 from harness.store.summary import Summary
 
 _OF_PAUSES = (SPLITS, "talk_over_rate", "generation_rate")
@@ -33,25 +33,13 @@ class Row:
     meaning: str = ""
 
 
-def with_unit(metric: Metric, value: float | None) -> str:
-    has_unit = value is not None and metric.unit in ("s", "ms", "MB")
-    return f"{metric.shown(value)} {metric.unit}" if has_unit else metric.shown(value)
-
-
-def rate_cell(figures: Figures, key: str) -> Cell:
+def metric_cell(figures: Figures, key: str) -> Cell:
     metric = METRICS[key]
     if (value := metric.of(figures)) is None:
         return Cell(DASH)
-    ends = "-".join(map(metric.shown, metric.interval(figures) or ())).replace("%-", "-")
-    return Cell(metric.shown(value), "/".join(map(str, metric.count(figures) or ())), ends)
-
-
-def metric_cell(figures: Figures, key: str) -> Cell:
-    metric = METRICS[key]
-    if metric.unit == "rate":
-        return rate_cell(figures, key)
-    ends = (metric.shown(max(0, end)) for end in metric.interval(figures) or ())
-    return Cell(with_unit(metric, metric.of(figures)), range="-".join(ends))
+    return Cell(
+        metric.shown(value), "/".join(map(str, metric.count(figures) or ())), metric.shown_range(figures)
+    )
 
 
 def _row(key: str, brief: str = "", optional: bool = False) -> Row:
@@ -73,7 +61,7 @@ def _observed(key: str) -> Row:
 def _held_out(key: str, brief: str) -> Row:
     def cell(run: Summary) -> Cell:
         held_out = run["fitted_here"] and run["fitted_here"]["held_out"]
-        return Cell(with_unit(METRICS[key], METRICS[key].of(held_out or {})))
+        return Cell(METRICS[key].shown(METRICS[key].of(held_out or {})))
 
     meaning = "The figure above as `replay fit` found it, on conversations that the rule was not fitted on."
     return Row("  held out, when fitted", cell, brief=brief, meaning=meaning)

@@ -17,13 +17,7 @@ from harness.reports.explain import (
     result_of,
 )
 from harness.reports.heading import describe_runs
-from harness.reports.tables import (
-    Cell,
-    Document,
-    Line,
-    Table,
-    shown,
-)
+from harness.reports.tables import Cell, Document, Line, Table, shown
 from harness.reports.verdict import cautions
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run

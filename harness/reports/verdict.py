@@ -1,12 +1,11 @@
 """A verdict in plain words, the same in the terminal and on the page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from harness.comparing.comparison import Compared
 from harness.comparing.verdict import SPLITS, UNANSWERED, WAIT, Verdict, clearly, verdicts
 from harness.reports.heading import name_among
-from harness.reports.runs import with_unit
 from harness.reports.tables import Document, Line, counted, label_counts, listed
 from harness.scoring.intervals import LEAST_CONVERSATIONS
 from harness.scoring.metrics import METRICS
@@ -70,7 +69,7 @@ def verdict_report(runs: Sequence[Compared]) -> Document:
 def figure(run: Summary, key: str) -> str:
     """The one to lead with, which for a rule fitted on these calls may be `fit`'s own."""
     value = headline(run, key)
-    return with_unit(METRICS[key], value) + ("" if value == METRICS[key].of(run) else " (held out)")
+    return METRICS[key].shown(value) + ("" if value == METRICS[key].of(run) else " (held out)")
 
 
 def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | None:
@@ -112,17 +111,7 @@ def _in_words(verdict: Verdict, named: dict[str, Compared]) -> str:
                 why = f"{rival} has clear costs: {_costs(rivals[0], baseline, clearly(rivals[0], 'worse'))}"
             return f"Keep {name}: it {_how_it_feels(baseline)}. {why}."
     if verdict["choice"]:
-        best = named[verdict["choice"]]
-        words = f"Choose {name_among(best, runs)} over {name}{_reasons(best, baseline, verdict)}"
-        if safer := verdict["safer"]:
-            words += (
-                f" To cut in less, take {name_among(named[safer], runs)}: it {_how_it_feels(named[safer])}."
-            )
-        if best["conversations"] < LEAST_CONVERSATIONS:
-            words += (
-                f" This is from only {counted(best['conversations'], 'conversation')}, so check it on more."
-            )
-        return words
+        return " ".join(_choice(verdict, named[verdict["choice"]], baseline, runs))
     aim = f"tell {rival} from" if rival else "show anything better than"
     more = verdict["conversations_needed"]
     return (
@@ -136,21 +125,25 @@ def _in_words(verdict: Verdict, named: dict[str, Compared]) -> str:
     )
 
 
-def _reasons(run: Compared, baseline: Compared, verdict: Verdict) -> str:
-    when, costs = "", verdict["costs"]
-    if verdict["outcome"] == "trade":
-        worse, lesser = (
-            ("being cut off", "waiting") if SPLITS in verdict["gains"] else ("waiting", "being cut off")
-        )
-        when = f" if {worse} is worse for your callers than {lesser}"
-    words = f"{when}: it {_how_it_feels(run, baseline)}."
+def _choice(verdict: Verdict, best: Compared, baseline: Compared, runs: list[Compared]) -> Iterator[str]:
+    new, old, costs = name_among(best, runs), name_among(baseline, runs), verdict["costs"]
+    if verdict["outcome"] == "better":
+        yield f"Choose {new} over {old}:"
+    elif SPLITS in verdict["gains"]:
+        yield f"Choose {new} over {old} if being cut off is worse for your callers than waiting:"
+    else:
+        yield f"Keep {old}, unless waiting is worse for your callers than being cut off. Then choose {new}:"
+    yield f"it {_how_it_feels(best, baseline)}."
     if others := [key for key in costs if key not in (SPLITS, WAIT)]:
-        words += f" Its {'other ' * (others != costs)}clear costs: {_costs(run, baseline, others)}."
-    elif not when:
-        words += " It is not clearly worse in any way."
-    if run["core_share"] and baseline["core_share"]:
-        words += f" It takes {figure(run, 'core_share')} of a core{_against(run, baseline, 'core_share')}."
-    return words
+        yield f"Its {'other ' * (others != costs)}clear costs: {_costs(best, baseline, others)}."
+    elif verdict["outcome"] == "better":
+        yield "It is not clearly worse in any way."
+    if best["core_share"] and baseline["core_share"]:
+        yield f"It takes {figure(best, 'core_share')} of a core{_against(best, baseline, 'core_share')}."
+    for safer in (run for run in runs if run["name"] == verdict["safer"]):
+        yield f"To cut in less, take {name_among(safer, runs)}: it {_how_it_feels(safer)}."
+    if best["conversations"] < LEAST_CONVERSATIONS:
+        yield f"This is from only {counted(best['conversations'], 'conversation')}, so check it on more."
 
 
 def _how_it_feels(run: Compared, baseline: Compared | None = None) -> str:

@@ -56,17 +56,24 @@ class Metric:
         return figure_at(figures, f"counts.{self.key}")
 
     def shown(self, value: float | None) -> str:
-        """With no unit but a per cent sign."""
-        return "-" if value is None else format(value, _FORMS[self.unit])
+        unit = f" {self.unit}" if self.unit in ("s", "ms", "MB") else ""
+        return "-" if value is None else format(value, _FORMS[self.unit]) + unit
+
+    def shown_range(self, figures: Mapping[str, object]) -> str:
+        """Such as `32-53%` or `1.20-1.69`; empty without an interval."""
+        ends = (format(max(0, end), _FORMS[self.unit]) for end in self.interval(figures) or ())
+        return "-".join(ends).replace("%-", "-")
 
     def shown_change(self, change: float) -> str:
         """In percentage points, or in the metric's unit."""
         return f"{change * 100:+z.1f}" if self.unit == "rate" else f"{change:+z.2f}"
 
 
-def _time(time: Metric, guarded: Sequence[str] = ()) -> list[Metric]:
+def _times(
+    key: str, label: str, meaning: str, part: Part, guarded: Sequence[str] = (), paired: bool = True
+) -> list[Metric]:
     return [
-        replace(time, key=f"{time.key}.{name}", label=f"{word} {time.label}", guarded=name in guarded)
+        Metric(f"{key}.{name}", f"{word} {label}", "s", meaning, part, name in guarded, paired=paired)
         for name, word in {"p50": "Median", "p90": "p90", "p99": "p99", "mean": "Mean"}.items()
     ]
 
@@ -137,61 +144,40 @@ _METRICS = [
         _at_turn_ends(lambda outcome: outcome.ended_by == "model"),
         higher_is_better=True,
     ),
-    *_time(
-        Metric(
-            "commit_s",
-            "time to end the turn",
-            "s",
-            "From the end of the caller's speech until the turn is ended.",
-            _at_turn_ends(lambda outcome: outcome.commit_s),
-        )
+    *_times(
+        "commit_s",
+        "time to end the turn",
+        "From the end of the caller's speech until the turn is ended.",
+        _at_turn_ends(lambda outcome: outcome.commit_s),
     ),
-    *_time(
-        Metric(
-            "response_s",
-            "wait for the reply",
-            "s",
-            "From the end of the caller's speech until they hear the reply.",
-            _at_turn_ends(lambda outcome: outcome.wait_s),
-        ),
+    *_times(
+        "response_s",
+        "wait for the reply",
+        "From the end of the caller's speech until they hear the reply.",
+        lambda outcome: outcome.wait_s,
         guarded=("p50", "p90", "mean"),
     ),
-    *_time(
-        Metric(
-            "commit_from_vad_s",
-            "time from the VAD",
-            "s",
-            "From where the VAD put the end of speech until the turn is ended.",
-            _at_turn_ends(_commit_from_vad_s),
-        )
+    *_times(
+        "commit_from_vad_s",
+        "time from the VAD",
+        "From where the VAD put the end of speech until the turn is ended.",
+        _at_turn_ends(_commit_from_vad_s),
     ),
-    *_time(
-        Metric(
-            "talk_over_s",
-            "talk-over",
-            "s",
-            "How long a reply to a pause is heard before it is interrupted.",
-            lambda outcome: outcome.talk_over_s,
-            paired=False,
-        )
+    *_times(
+        "talk_over_s",
+        "talk-over",
+        "How long a reply to a pause is heard before it is interrupted.",
+        lambda outcome: outcome.talk_over_s,
+        paired=False,
     ),
     Metric("llm_calls.started", "LLM calls started", "count", "LLM calls, speculative and ordinary."),
     Metric("llm_calls.used", "LLM calls used", "count", "LLM calls whose reply was heard."),
-    Metric(
-        "llm_calls.wasted",
-        "LLM calls wasted",
-        "count",
-        "LLM calls that were withdrawn or interrupted unheard.",
-    ),
+    Metric("llm_calls.wasted", "LLM calls wasted", "count", "LLM calls whose reply was never heard."),
     Metric("server_failures", "Failed requests", "count", "Requests that the server did not answer in time."),
-    Metric(
-        "core_share", "Share of a core", "share", "CPU time of one call's whole pipeline, over its length."
-    ),
+    Metric("core_share", "Share of a core", "share", "CPU time of a call's pipeline, over its length."),
     Metric("rss_mb", "Memory", "MB", "Resident memory at the end of the first call."),
     Metric("rss_added_mb", "Memory added", "MB", "The memory that the analyzer and its first call added."),
-    Metric(
-        "frame_ms_p99", "Time on a frame, p99", "ms", "The time that the analyzer spends on a frame of audio."
-    ),
+    Metric("frame_ms_p99", "Time on a frame, p99", "ms", "The analyzer's time on a frame of audio."),
     Metric("late_ms_p99", "Frame lateness, p99", "ms", "How late frames were played in real time."),
     Metric("stale_decisions", "Stale decisions", "count", "Decisions made while the encoder was late."),
 ]
@@ -254,9 +240,8 @@ def measure(outcomes: Sequence[Outcome], keys: Iterable[str] = METRICS) -> Figur
     @cache
     def sample(part: Part) -> tuple[list[float], Resamples | None]:
         counted = [(value, each.group) for each in outcomes if (value := part(each)) is not None]
-        return [value for value, _ in counted], Resamples(
-            [group for _, group in counted]
-        ) if counted else None
+        groups = [group for _, group in counted]
+        return [value for value, _ in counted], Resamples(groups) if groups else None
 
     for metric in map(METRICS.__getitem__, keys):
         if metric.part is None:

@@ -156,20 +156,22 @@ def why_broken(outcomes: Sequence[Outcome]) -> Broken | None:
             "try": "check that the server is up and keeps up, and replay again",
         }
     ends = [outcome for outcome in outcomes if outcome.is_turn_end]
-    if ends and _too_many(timed_out := sum(end.timed_out for end in ends), len(ends), _MOST_TIMED_OUT):
+    if _too_many(timed_out := sum(end.timed_out for end in ends), len(ends), _MOST_TIMED_OUT):
         return {
             "why": f"its strategy left {timed_out} of {len(ends)} turn ends to Pipecat's stop timeout",
             "try": "check that it ever ends a turn, and give --pipeline agent if it waits for a transcript",
         }
-    missed = (
-        [end for end in ends if end.unanswered] if ends else [each for each in outcomes if each.no_turn_open]
-    )
-    total, what = len(ends or outcomes), "turn ends got no reply" if ends else "pauses had no turn"
-    if not _too_many(len(missed), total, _MOST_UNANSWERED):
-        return None
-    [((cause, remedy), count)] = Counter(map(_cause, missed)).most_common(1)
-    mostly = "" if count == len(missed) else "mostly "
-    return {"why": f"{len(missed)} of {total} {what}, {mostly}because {cause}", "try": remedy}
+    unanswered = [end for end in ends if end.unanswered]
+    unheard = [outcome for outcome in outcomes if outcome.no_turn_open]
+    for missed, among, what in (
+        (unanswered, ends, "turn ends got no reply"),
+        (unheard, outcomes, "silences had no turn open"),
+    ):
+        if _too_many(len(missed), len(among), _MOST_UNANSWERED):
+            [((cause, remedy), count)] = Counter(map(_cause, missed)).most_common(1)
+            mostly = "" if count == len(missed) else "mostly "
+            return {"why": f"{len(missed)} of {len(among)} {what}, {mostly}because {cause}", "try": remedy}
+    return None
 
 
 def _too_many(count: int, total: int, share: float) -> bool:

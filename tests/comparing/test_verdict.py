@@ -192,7 +192,7 @@ def test_speed_bought_with_splits_is_a_trade_though_the_set_is_too_small_to_show
     save_run("r", "stock", knowing(1.5)), save_run("r", "hasty", hasty)
     runs, [verdict] = judged("r")
     assert (runs["hasty"]["differences"]["split_rate"]["verdict"], verdict["outcome"]) == ("noise", "trade")
-    assert "Choose hasty over stock if waiting is worse for your callers" in said(replay, "r")
+    assert "Keep stock, unless waiting is worse for your callers than being cut off." in said(replay, "r")
 
 
 def test_a_gain_that_costs_nothing_comes_before_a_trade_which_is_still_named(replay):

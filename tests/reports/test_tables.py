@@ -77,7 +77,7 @@ def test_a_sweep_has_one_answer_in_the_terminal_in_compare_and_on_the_page(repla
     compared, page = words(replay("compare", "results")), page_words(replay, "results")
     verdicts = re.findall(r"In [\w:]+: .*?(?= In [\w:]+: |$)", printed)
     assert [verdict.split()[1] for verdict in verdicts] == ["clean:", "stall:1:"]
-    assert "Choose timer:0.3 over timer:2" in verdicts[0]
+    assert "Then choose timer:0.3: it cuts" in verdicts[0]
     effects = re.findall(r"timer:\S+ stall:1 [\d.]+ s [\d.]+ s \S+ \S+ to \S+ \w+", printed)
     assert len(effects) == 2
     for said in (*verdicts, *effects):
@@ -236,3 +236,16 @@ def test_saved_runs_are_narrowed_to_a_tag(replay, saved):
         assert heading in words(replay(command, saved.hasty, "--tag", "<I>TAG</I>"))
     assert heading in page_words(replay, saved.hasty, saved.patient, "--tag", "<i>tag</i>")
     assert "choose from <i>tag</i>" in replay("show", saved.hasty, "--tag", "nothing").err
+
+
+def test_a_run_that_answers_its_turn_ends_but_hears_few_of_its_pauses_is_broken(replay, saved, tmp_path):
+    def one_sided(silence):
+        return hasty(silence) if silence.is_turn_end or silence.id == "s0" else []
+
+    said = words(replay("compare", write_run(tmp_path, saved.found, one_sided)))
+    assert "19 of 40 silences had no turn open, because the VAD heard no speech" in said
+
+
+def test_the_heading_says_whose_setting_was_changed(replay, saved, tmp_path):
+    run = edited(write_run(tmp_path, saved.found, patient), settings__vad__stop_secs=0.3)
+    assert "defaults: VAD stop_secs 0.3 for patient" in words(replay("compare", saved.hasty, run))

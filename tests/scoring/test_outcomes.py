@@ -181,7 +181,7 @@ def test_a_strategy_that_leaves_nearly_every_turn_to_the_stop_timeout_is_broken(
 
 
 def test_pauses_alone_are_broken_if_no_turn_opens():
-    assert why_broken([scored("", 0.5)] * 3)["why"].startswith("3 of 3 pauses")
+    assert why_broken([scored("", 0.5)] * 3)["why"].startswith("3 of 3 silences had no turn open")
     assert why_broken([scored("speech@-2", 0.5)] * 3) is None
 
 

@@ -12,7 +12,6 @@ import plotly.graph_objects as go
 from harness.base.events import Block, Event, Score
 from harness.comparing.verdict import SPLITS, WAIT
 from harness.reports.explain import own_scores
-from harness.reports.runs import with_unit
 from harness.scoring.metrics import METRICS, Metric
 from harness.scoring.predict import TimerPoint
 from harness.store.read import Run
@@ -168,7 +167,7 @@ def _cost(runs: Sequence[Summary], metric: Metric) -> go.Figure | None:
     figure.add_bar(
         x=values,
         y=list(range(len(runs))),
-        text=["" if value is None else with_unit(metric, value) for value in values],
+        text=["" if value is None else metric.shown(value) for value in values],
         orientation="h",
         marker_color=[colour_of(position) for position in range(len(runs))],
         textposition="outside",
