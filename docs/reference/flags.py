@@ -11,8 +11,8 @@ from harness.cli.main import COMMANDS, build_app
 PAGE = Path(__file__).with_suffix(".md")
 _OPENING = """# Commands and flags
 
-Generated from the commands by `python docs/reference/flags.py`; `replay COMMAND --help` says the same. A flag means the
-same in every command, so each is explained where it first appears.
+Generated from the commands by `python docs/reference/flags.py`; `replay COMMAND --help` says the same.
+A flag means the same in every command, so each is explained where it first appears.
 """
 
 

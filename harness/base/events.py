@@ -1,4 +1,4 @@
-"""The event log: one type for each kind of line. docs/formats.md says when each is logged.
+"""The event log: one type for each kind of line. docs/reference/formats.md says when each is logged.
 
 Stored lines are checked against these types, so a field that older runs lack is `NotRequired`.
 """

@@ -39,7 +39,7 @@ class ConditionEffect(TypedDict):
 
 
 class Compared(Summary):
-    """docs/comparing.md describes the keys. `differences` is empty if the run or its baseline is broken."""
+    """See docs/reference/comparing.md. `differences` is empty if the run or its baseline is broken."""
 
     baseline: str | None
     differences: dict[str, Difference]

@@ -180,7 +180,9 @@ def _loading(plugin: Plugin, kind: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         refuse_clash(r"'{}\b", str(error))
         cause = error if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
-        raise BadInput(f"can't load the {kind} {plugin.name} ({cause}); see docs/plug-ins.md") from error
+        raise BadInput(
+            f"can't load the {kind} {plugin.name} ({cause}); see docs/reference/plug-ins.md"
+        ) from error
     for file in _users_modules():
         refuse_clash(r"(?m)^\s*(from|import) {}\b", file.read_text(errors="replace"))
 

@@ -35,7 +35,7 @@ class Milliseconds(TypedDict):
 
 
 class Breakdown(TypedDict):
-    """The figures that only a profile shows; docs/profiling.md defines each. Shares are of one core."""
+    """The figures that only a profile shows; see docs/reference/profiling.md. Shares are of one core."""
 
     detector_share: float
     stage_share: dict[str, float]

@@ -51,7 +51,7 @@ class ClockCheck(TypedDict):
 
 
 class Summary(Figures):
-    """docs/formats.md describes the keys. The cost is None without a paced pass."""
+    """docs/reference/formats.md describes the keys. The cost is None without a paced pass."""
 
     name: str
     dir: str

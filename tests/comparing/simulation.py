@@ -1,4 +1,4 @@
-"""How often the intervals hold the truth. For the tables in docs/comparing.md:
+"""How often the intervals hold the truth. For the tables in docs/reference/comparing.md:
 
 python -m tests.comparing.simulation
 """

@@ -100,7 +100,7 @@ def test_a_plug_in_that_cannot_load_is_one_line_before_any_work(replay, name, me
 
 def test_the_documented_api_example_runs(replay):
     names = {}
-    exec(re.search(r"```python\n(.*?)```", (DOCS / "plug-ins.md").read_text(), re.DOTALL)[1], names)
+    exec(re.search(r"```python\n(.*?)```", (DOCS / "reference/plug-ins.md").read_text(), re.DOTALL)[1], names)
     stock = names["stock"]
     assert len(stock.outcomes) == 4
     slower = load_result(stock.folder, llm_latency=1.8)

@@ -248,7 +248,7 @@ def test_an_interrupted_write_leaves_the_old_manifest(tmp_path):
 
 
 def test_the_manifest_in_the_docs_parses(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/scenarios.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/scenarios.md").read_text(encoding="utf-8")
     example = re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1]
     assert [(s.t, s.is_turn_end) for s in parse_manifest(saved(tmp_path, example))] == [
         (4.2, False),

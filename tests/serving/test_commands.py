@@ -121,7 +121,7 @@ def test_local_grace_runs_on_the_fast_clock(replay):
 
 
 def test_the_manuals_example_builds_both_analyzers():
-    page, names = (Path(__file__).parents[2] / "docs/serving.md").read_text(), {}
+    page, names = (Path(__file__).parents[2] / "docs/reference/serving.md").read_text(), {}
     exec(page.partition("```python\n")[2].partition("```")[0], names)
     assert [names[name].params.stop_secs for name in ("remote", "grace", "local_grace")] == [3.0, 3.5, 2.5]
 
