@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 from importlib.metadata import version
+from inspect import signature
 from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
@@ -17,7 +18,15 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from harness.base.progress import notices_to
 from harness.cli.replay import replay
 from harness.errors import BadInput, RunFailed
-from harness.options import AnalyzerOptions, EvalOptions, FitOptions, Options, ProfileOptions, flag_of
+from harness.options import (
+    AnalyzerOptions,
+    EvalOptions,
+    FitOptions,
+    Options,
+    ProfileOptions,
+    ReplayOptions,
+    flag_of,
+)
 
 PROJECT_FILE = Path("replay.toml")
 # These share with `replay` the set, the model and the bot, as far as they have flags for them.
@@ -129,7 +138,7 @@ def _say(line: str) -> None:
 
 def _project_flags(arguments: Sequence[str]) -> list[str]:
     """What `replay.toml` adds to a command line. Its top is for `replay`, and a table is for that command."""
-    typed = {argument.partition("=")[0] for argument in arguments}
+    typed = {argument.partition("=")[0].replace("_", "-") for argument in arguments}
     if not PROJECT_FILE.is_file() or typed & {"--help", "-h", "--version", "--published"}:
         return []
     try:
@@ -138,23 +147,35 @@ def _project_flags(arguments: Sequence[str]) -> list[str]:
         raise BadInput(
             f'can\'t read {PROJECT_FILE}: {error}; write lines such as analyzer = "far15"'
         ) from None
-    tables = {name: project.pop(name) for name in list(project) if isinstance(project[name], dict)}
+    tables = {key.lower(): _as_flags(table) for key, table in project.items() if isinstance(table, dict)}
     if unknown := sorted(tables.keys() - {"replay", *COMMANDS}):
         raise BadInput(f"{PROJECT_FILE} has a table [{unknown[0]}], and there is no such command; remove it")
-    command = arguments[0] if arguments and arguments[0] in COMMANDS else "replay"
-    flags = {flag_of(key.lstrip("-")): value for key, value in project.items()}
-    if command != "replay":
-        own = {field.name for field in fields(_SHARING.get(command, Options))}
+    flags = _as_flags({key: project[key] for key in project if key.lower() not in tables})
+    flags |= tables.pop("replay", {})
+    known = _flags_of(ReplayOptions) | {*map(flag_of, signature(replay).parameters), _TRACEBACK}
+    for flag in sorted(flags.keys() - known):
+        near = get_close_matches(flag, known, n=1, cutoff=0.8)
+        advice = f"did you mean {near[0]}?" if near else "another command's goes in its table, such as [fit]"
+        raise BadInput(f"{PROJECT_FILE} has {flag}, which is no flag of replay; {advice}")
+    command = next((each for each in arguments if each != _TRACEBACK), "")
+    if command in COMMANDS:
+        shared = _flags_of(_SHARING.get(command, Options)) & (_flags_of(AnalyzerOptions) | {"--jobs"})
         # What `eval` can judge offline is seldom what is replayed.
-        own -= {"analyzer"} if command == "eval" else set()
-        shared = own & {"jobs", *(field.name for field in fields(AnalyzerOptions))}
-        flags = {flag: flags[flag] for flag in flags if flag in map(flag_of, shared)}
-    flags |= {flag_of(key.lstrip("-")): value for key, value in tables.get(command, {}).items()}
+        shared -= {"--analyzer"} if command == "eval" else set()
+        flags = {flag: flags[flag] for flag in flags if flag in shared} | tables.get(command, {})
     # An eager table goes with the analyzer that it was written beside.
     overruled = typed | ({"--eager"} if "--analyzer" in typed else set())
     return [
         flag if value is True else f"{flag}={value}"
         for flag, values in flags.items()
         for value in (values if isinstance(values, list) else [values])
-        if flag not in overruled and value is not False
+        if flag not in overruled and (flag, value) != (_TRACEBACK, False)
     ]
+
+
+def _as_flags(table: dict[str, object]) -> dict[str, object]:
+    return {flag_of(key.lower().lstrip("-")): value for key, value in table.items()}
+
+
+def _flags_of(options: type[Options]) -> set[str]:
+    return {flag_of(field.name) for field in fields(options)}

@@ -44,6 +44,13 @@ def test_fit_shares_the_set_but_not_the_output_and_has_its_own_table(replay):
     assert "--out=runs" not in flags
 
 
+def test_fit_never_takes_the_default_set_for_one_that_the_file_names(replay):
+    Path("replay.toml").write_text("[Replay]\nScenarios = 'calls.csv'")
+    assert _project_flags(["--traceback", "fit"]) == ["--scenarios=calls.csv"]
+    Path("replay.toml").write_text("scenario = 'calls.csv'")
+    assert "did you mean --scenarios?" in replay("fit").err
+
+
 def test_a_replay_takes_its_flags_from_the_file_and_says_so(replay):
     Path("replay.toml").write_text(
         'analyzer = "timer:0.4"\nbaseline = "none"\nlimit = 1\npaced = 0\njobs = 1'
@@ -60,10 +67,12 @@ def test_a_replay_takes_its_flags_from_the_file_and_says_so(replay):
         ("analyser = 'far15'", "--analyser"),
         ("jobs = 0", "--jobs 0"),
         ("[fti]", "[fti]"),
+        ("max-split = '5%'", "such as [fit]"),
+        ("baseline = false", "--baseline=False"),
     ],
 )
 def test_a_mistake_in_the_file_is_one_line_that_names_it(replay, text, cause):
     Path("replay.toml").write_text(text)
     finished = replay()
-    [line] = finished.err.splitlines()
-    assert (finished.code, cause in line, "replay.toml" in line) == (2, True, True)
+    assert (finished.code, cause in finished.err, "replay.toml" in finished.err) == (2, True, True)
+    assert len(finished.err.splitlines()) == 1 + (text == "baseline = false")
