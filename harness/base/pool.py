@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -26,7 +26,7 @@ ONE_THREAD = dict.fromkeys(
 
 @dataclass(frozen=True)
 class Task(Generic[Result]):
-    """Work for a worker. `about` names it in errors; past `timeout_s` it has hung."""
+    """Work for a worker. `about` names it in errors; past `timeout_s` on an idle machine it has hung."""
 
     work: Callable[[], Result]
     about: str
@@ -71,7 +71,25 @@ class Pool:
             ) from error
 
     def _wait(self, future: "Future[Result]", timeout_s: float | None) -> Result:
-        return future.result(timeout_s)
+        waited_s, seconds = 0.0, _workers_seconds()
+        while not wait([future], timeout_s and 1).done:
+            if (waited_s := waited_s + next(seconds)) > (timeout_s or 0):
+                raise TimeoutError
+        return future.result()
+
+
+def _workers_seconds() -> Iterator[float]:
+    """Asked once a second, how much of it the workers had: little, if they were kept waiting for a core."""
+    spent: dict[psutil.Process, float] = {}
+    while True:
+        shares = []
+        for worker in psutil.Process().children():
+            with suppress(psutil.Error):
+                before, spent[worker] = spent.get(worker, 0.0), sum(worker.cpu_times()[:2])
+                if worker.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
+                    shares.append(spent[worker] - before)
+        # Never nothing, since some systems call a sleeping process running.
+        yield min(max(0.1, max(shares, default=1)), 1)
 
 
 def core_count() -> int:
