@@ -153,8 +153,8 @@ class ReplayOptions(AnalyzerOptions):
 
     Attributes:
         tag: Replay only the silences with this tag, such as digits, yes-no, filler or question. Repeatable.
-        clock: fast skips idle time; real paces every frame. Default: fast, but real for your own code
-            and for servers.
+        clock: fast skips idle time; real paces every frame. Default: fast, but real for your own
+            classes and for servers.
         paced: Silences to replay in real time as well, to measure CPU, memory and frame time.
         isolated: Play each silence in a pipeline of its own, instead of a call's silences in one pass.
         cpu_scale: On the fast clock, charge compute at this multiple of what it took. 0 repeats exactly.

@@ -1,9 +1,9 @@
 """The bot under test: everything that a call's audio flows through."""
 
 import asyncio
-from typing import Any, NamedTuple
+import sys
+from typing import Any
 
-import numpy as np
 from pipecat.audio.filters.base_audio_filter import BaseAudioFilter
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, EndOfTurnState
 from pipecat.audio.vad.silero import SileroVADAnalyzer
@@ -22,35 +22,10 @@ from harness.base.events import AudioStart, Event
 from harness.errors import RunFailed
 from harness.pipeline.clip import Clip
 from harness.pipeline.patches import Around, intercepted
-from harness.pipeline.recorder import EventLog, RecordedPipeline, Recorder
+from harness.pipeline.recorder import EventLog, RecordedPipeline, Recorder, analyzer_of
 from harness.pipeline.source import TapedVad, VadTape
-from harness.plan.grid import AgentSettings, Configuration
-from harness.plan.plugins import Plugin, analyzer_of, packed_rule
-
-Subject = BaseTurnAnalyzer | BaseUserTurnStopStrategy
-
-
-class Draws(NamedTuple):
-    """What chance decides for one silence: its latencies, and what befalls its transcript."""
-
-    llm_s: float
-    stt_s: float
-    voice_s: float
-    transcript_changes: bool
-    finals_lost: bool
-
-
-def draw(configuration: Configuration, silence_id: str) -> Draws:
-    """Seeded by the silence, so that every analyzer meets the same values."""
-    llm, stt, voice, change, loss = np.random.default_rng(list(silence_id.encode())).random(5).tolist()
-    agent = configuration.agent or AgentSettings()
-    return Draws(
-        configuration.llm.at(llm),
-        agent.stt.at(stt),
-        agent.voice.at(voice),
-        change < agent.transcript_change,
-        loss < agent.stt_faults.lost / 100,
-    )
+from harness.plan.grid import Configuration, Draws
+from harness.plan.plugins import Plugin
 
 
 class Bot:
@@ -59,19 +34,8 @@ class Bot:
     def __init__(self, configuration: Configuration, log: EventLog, tape: VadTape | None = None) -> None:
         self._configuration = configuration
         self._log = log
-        self.slowest_reply_s = configuration.llm.high + (configuration.agent or AgentSettings()).voice.high
         built: Any = configuration.analyzer.build()
         strategies = _strategies_for(built, has_stt=bool(configuration.agent))
-        stops = strategies.stop or []
-        # What a profile times.
-        self.subject: Subject = built if isinstance(built, BaseTurnAnalyzer) else stops[0]
-        analyzers = (
-            [*filter(None, map(analyzer_of, stops))] if isinstance(configuration.analyzer, Plugin) else []
-        )
-        for analyzer in analyzers:
-            _check_answers(analyzer)
-        self._users_listeners = [*analyzers, *filter(None, [getattr(built, "vad_analyzer", None)])]
-
         vad = VADParams(**configuration.vad._asdict())
         hearing: list[FrameProcessor] = (
             [_Filter(configuration.audio_filter.build())] if configuration.audio_filter else []
@@ -90,14 +54,23 @@ class Bot:
             self._replier = _Replier(strategies, log)
         before, turns, after = self._replier.stages
         self._processors = [*hearing, *before, turns, _AudioSink(), *after]
+
+        # It runs every start and stop strategy, those that Pipecat added to the user's too.
+        self.controller = turns._user_turn_controller
+        self.analyzer = built if isinstance(built, BaseTurnAnalyzer) else None
+        stops = self.controller.user_turn_strategies.stop or []
         self._recorder = Recorder(log, turns, stops)
+        analyzers = [*filter(None, map(analyzer_of, stops))]
+        for analyzer in analyzers if isinstance(configuration.analyzer, Plugin) else ():
+            _check_answers(analyzer)
+        self._listeners = [*analyzers, *filter(None, [getattr(built, "vad_analyzer", None)])]
 
     def behind(self, source: FrameProcessor) -> Pipeline:
         return RecordedPipeline([source, *self._processors], self._recorder)
 
     def listen(self, clip: Clip, start: float) -> None:
         """Call before the first frame, with the time at which the clip starts."""
-        for each in self._users_listeners:
+        for each in self._listeners:
             if each.sample_rate not in (0, clip.sample_rate):
                 raise RunFailed(
                     f"its {type(each).__name__} is fixed at {each.sample_rate} Hz and the audio is at "
@@ -107,7 +80,7 @@ class Bot:
 
     def expect(self, silence_id: str) -> AudioStart:
         """Call before each silence's speech. Returns its `audio_start`, with what was drawn for it."""
-        draws = llm_s, stt_s, voice_s, changes, lost = draw(self._configuration, silence_id)
+        draws = llm_s, stt_s, voice_s, changes, lost = self._configuration.draw(silence_id)
         self._replier.expect(draws)
         start = AudioStart(event="audio_start", at=self._log.now(), peaks=[])
         if self._configuration.agent:
@@ -120,6 +93,12 @@ class Bot:
     async def finish(self) -> None:
         """Wait for a committed reply to be heard."""
         await self._replier.finish()
+
+
+def packed_rule(built: Any) -> Any:
+    """The rule in a strategy from `replay pack`, which is replayed as that rule would be; else None."""
+    package = sys.modules.get(type(built).__module__.rpartition(".")[0])
+    return analyzer_of(built).params.rule if hasattr(package, "PACKED_BY") else None
 
 
 def _strategies_for(built: Any, has_stt: bool) -> UserTurnStrategies:
@@ -152,14 +131,11 @@ def _check_answers(analyzer: BaseTurnAnalyzer) -> None:
                     f"analyze_end_of_turn gave {other!r}; it must give a state, and metrics or None"
                 )
 
-    # A factory may give the same analyzer to every call.
-    if not hasattr(analyzer.append_audio, "__wrapped__"):
-        intercepted(
-            analyzer,
-            "append_audio",
-            lambda real, *args, **kwargs: checked(real(*args, **kwargs), "append_audio"),
-        ).__enter__()
-        intercepted(analyzer, "analyze_end_of_turn", analyze_end_of_turn).__enter__()
+    def append_audio(real: Around, *args: Any, **kwargs: Any) -> object:
+        return checked(real(*args, **kwargs), "append_audio")
+
+    for around in (append_audio, analyze_end_of_turn):
+        intercepted(analyzer, around.__name__, around).__enter__()
 
 
 class _Filter(FrameProcessor):

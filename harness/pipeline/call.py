@@ -16,6 +16,7 @@ from harness.pipeline.recorder import EventLog
 from harness.pipeline.source import PacedSource, VadTape
 from harness.plan.grid import Configuration
 
+# On the fast clock. In real time only the pool can tell a hang from a busy machine.
 _HANG_S = 15
 
 
@@ -24,12 +25,12 @@ class Call:
 
     def __init__(self, configuration: Configuration, clip: Clip, tape: VadTape | None = None) -> None:
         self._is_paced = configuration.clock == "real"
+        self._patience_s = None if self._is_paced else _HANG_S + configuration.slowest_reply_s
         self._openings: dict[str, AudioStart] = {}
         self.clip = clip
         self.log = EventLog()
         self.source = PacedSource()
         self.bot = Bot(configuration, self.log, tape)
-        self.subject = self.bot.subject
 
     async def replay(self) -> Blocks:
         async with self.running():
@@ -72,12 +73,11 @@ class Call:
             await runner.add_workers(worker)
             finished = asyncio.create_task(runner.run())
             try:
-                await asyncio.wait_for(started.wait(), _HANG_S)
+                await asyncio.wait_for(started.wait(), self._patience_s)
                 yield
-                patience = _HANG_S + self.bot.slowest_reply_s
-                await asyncio.wait_for(self.bot.finish(), patience)
+                await asyncio.wait_for(self.bot.finish(), self._patience_s)
                 await worker.stop_when_done()
-                await asyncio.wait_for(asyncio.shield(finished), patience)
+                await asyncio.wait_for(asyncio.shield(finished), self._patience_s)
             except TimeoutError:
                 note_error(f"the pipeline hung for {_HANG_S} s")
             finally:

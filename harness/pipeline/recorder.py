@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.frames.frames import (
     ErrorFrame,
     Frame,
@@ -27,10 +28,19 @@ from analyzers.analyzer import Decision
 from analyzers.asking import AskingAnalyzer
 from harness.base.events import Event
 from harness.pipeline.patches import note_error
-from harness.plan.plugins import analyzer_of
 
 # Pipecat's metrics carry no threshold, and Smart Turn's is no setting.
 SMART_TURN_THRESHOLD = 0.5
+
+
+def unwrapped(stop: BaseUserTurnStopStrategy) -> BaseUserTurnStopStrategy:
+    """Pipecat runs the strategy inside `deferred(...)`, and not the wrapper."""
+    return stop.inner if type(stop).__name__ == "DeferredUserTurnStopStrategy" else stop  # type: ignore[attr-defined]
+
+
+def analyzer_of(stop: BaseUserTurnStopStrategy) -> Any:
+    """The turn analyzer in a stop strategy, or None. Pipecat's has no public name for it."""
+    return next((each for each in vars(unwrapped(stop)).values() if isinstance(each, BaseTurnAnalyzer)), None)
 
 
 class EventLog:
@@ -66,7 +76,7 @@ class Recorder(BaseObserver):
         self._turns = turns
         self._confirmed = False
         turns.add_event_handler("on_user_turn_stop_timeout", self._log_timeout)
-        for stop in stops:
+        for stop in map(unwrapped, stops):
             self._watch_scores(stop)
             stop.add_event_handler("on_user_turn_inference_triggered", self._log_eager)
             stop.add_event_handler("on_user_turn_speculation_cancelled", self._log_cancel)
@@ -92,7 +102,7 @@ class Recorder(BaseObserver):
                 self._confirmed = False
 
     def _watch_scores(self, stop: BaseUserTurnStopStrategy) -> None:
-        analyzer: Any = analyzer_of(stop)
+        analyzer = analyzer_of(stop)
         # A packed detector is the same class in another package.
         if hasattr(analyzer, "on_decision"):
             analyzer.on_decision = partial(self._log_decision, analyzer.on_decision)

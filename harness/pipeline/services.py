@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
@@ -45,11 +44,8 @@ from harness.base.events import Event
 from harness.pipeline.clip import Clip
 from harness.pipeline.recorder import EventLog
 from harness.plan.analyzers import VadSettings
-from harness.plan.grid import AgentSettings
+from harness.plan.grid import AgentSettings, Draws
 from scenarios.words import Word, moved
-
-if TYPE_CHECKING:
-    from harness.pipeline.bot import Draws
 
 PLACEHOLDER_S = 0.3
 # The STT's own endpointing, for words that the VAD missed.
@@ -90,7 +86,7 @@ class Agent:
         self._stt.listen(None if clip.words is None else moved(clip.words, 0, math.inf, start))
         self._voice.done_by = [start + at for at in clip.turn_starts_s]
 
-    def expect(self, draws: "Draws") -> None:
+    def expect(self, draws: Draws) -> None:
         self._llm.latency, self._stt.latency, self._voice.latency, self._stt.changes, self._stt.loses = draws
 
     async def finish(self) -> None:

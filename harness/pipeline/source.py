@@ -35,7 +35,9 @@ class PacedSource(FrameProcessor):
         for due, audio in clip.frames:
             await asyncio.sleep(start + due - now())
             self.lateness.append(max(0.0, now() - start - due))
-            await self.push_frame(InputAudioRawFrame(audio, clip.sample_rate, 1))
+            frame = InputAudioRawFrame(audio, clip.sample_rate, 1)
+            frame.metadata["due"] = due
+            await self.push_frame(frame)
 
 
 class VadTape(NamedTuple):

@@ -41,10 +41,13 @@ class Analyzer(ABC):
     name: str
     asked_as: AskedAs | None = field(default=None, compare=False, kw_only=True)
 
-    # False where I/O or threads of its own would be timed wrongly by the fast clock.
-    suits_fast_clock: ClassVar[bool] = True
     # False where something that `describe` can't see may have changed: a finished run is then never reused.
     is_fully_described: ClassVar[bool] = True
+
+    @property
+    def suits_fast_clock(self) -> bool:
+        """False where it may have I/O or threads of its own, which that clock would time wrongly."""
+        return True
 
     @property
     def model_name(self) -> str | None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields, replace
 from itertools import compress, product
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from harness.base.checks import Range
 from harness.base.settings import Settings, Vad
 from harness.errors import BadInput
@@ -124,6 +126,16 @@ class AgentSettings(NamedTuple):
     stt_faults: SttFaults = SttFaults()
 
 
+class Draws(NamedTuple):
+    """What chance decides for one silence: its latencies, and what befalls its transcript."""
+
+    llm_s: float
+    stt_s: float
+    voice_s: float
+    transcript_changes: bool
+    finals_lost: bool
+
+
 @dataclass(frozen=True)
 class Configuration:
     """`variant` names what sets it apart from others of the same analyzer in a grid.
@@ -169,17 +181,26 @@ class Configuration:
         return AFTER_S if self.miss_s == STANDARD_MISS_S else self.miss_s + _BACKSTOP_MARGIN_S
 
     @property
+    def slowest_reply_s(self) -> float:
+        return self.llm.high + (self.agent.voice.high if self.agent else 0)
+
+    @property
     def playback(self) -> Playback:
         """Where replies are observed, the caller waits to hear the last one that a window can start."""
-        reply_s = self.llm.high + self.agent.voice.high if self.agent else 0
-        return Playback(
-            self.condition, self.frame_ms, self.after_s, round(self.after_s + reply_s, 3), self.isolated
-        )
+        wait_s = round(self.after_s + (self.slowest_reply_s if self.agent else 0), 3)
+        return Playback(self.condition, self.frame_ms, self.after_s, wait_s, self.isolated)
 
     @property
     def has_plain_vad(self) -> bool:
         """Whether the VAD's answers follow from the audio and `vad` alone. A plug-in can change the VAD."""
         return not isinstance(self.analyzer, Plugin) and not self.audio_filter
+
+    def draw(self, silence_id: str) -> Draws:
+        """Seeded by the silence, so that every analyzer meets the same values."""
+        llm, stt, voice, change, loss = np.random.default_rng(list(silence_id.encode())).random(5).tolist()
+        agent = self.agent or AgentSettings()
+        latencies = self.llm.at(llm), agent.stt.at(stt), agent.voice.at(voice)
+        return Draws(*latencies, change < agent.transcript_change, loss < agent.stt_faults.lost / 100)
 
     def describe(self) -> Settings:
         """Everything that can change an outcome."""
@@ -248,6 +269,7 @@ def plan_grid(
             [str(agent.stt_faults)] if agent and any(agent.stt_faults) and options.stt_fault[1:] else []
         )
         variant += [f"filter={audio_filter.name}"] if audio_filter and len(filters) > 1 else []
+        is_fast = not audio_filter or audio_filter.suits_fast_clock
         configurations += [
             Configuration(
                 analyzer,
@@ -256,7 +278,7 @@ def plan_grid(
                 frame_ms=options.frame_ms,
                 llm=llm,
                 agent=agent,
-                clock=clock or ("fast" if analyzer.suits_fast_clock and not any(filters) else "real"),
+                clock=clock or ("fast" if is_fast and analyzer.suits_fast_clock else "real"),
                 cpu_scale=cpu_scale,
                 variant=" ".join(variant),
                 audio_filter=audio_filter,

@@ -136,7 +136,7 @@ def _extras(bench: Bench, short: dict[str, Clip]) -> Extras:
     def used_analyzer() -> object:
         call = Call(configuration, short[configuration.name])
         run_fast(call.replay())
-        return call.subject
+        return call.bot.analyzer or call.bot.controller
 
     with reusing_sessions(only_the_vad):
         meter = Meter([Call(configuration, clip)])

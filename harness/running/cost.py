@@ -130,7 +130,7 @@ def _take_step(step: Callable[[Bench], Result], bench: Bench, delay_s: float) ->
 
 
 def _warm_up(bench: Bench) -> float:
-    """Run the pipeline once with no model, so that what is added later is the analyzer's alone."""
+    """Run the pipeline once with no model, so that what is added later is the analyzer's and filter's."""
     if len(bench.clips) > 1 and CAN_PIN:
         # Threads that start later inherit this.
         psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[-1:])
@@ -141,7 +141,8 @@ def _warm_up(bench: Bench) -> float:
     from harness.pipeline.fast_clock import run_fast
     from harness.pipeline.patches import only_the_vad, reusing_sessions
 
-    plain, clip = replace(bench.configuration, analyzer=Timer("timer", 1.0), clock="fast"), bench.clips[0]
+    plain = replace(bench.configuration, analyzer=Timer("timer", 1.0), audio_filter=None, clock="fast")
+    clip = bench.clips[0]
     with reusing_sessions(only_the_vad):
         run_fast(Call(plain, Clip(clip.frames[:700], clip.sample_rate)).replay())
     gc.collect()

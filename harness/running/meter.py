@@ -8,13 +8,12 @@ import types
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import psutil
 from onnxruntime import InferenceSession
-from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer
 from pipecat.frames.frames import Frame, InputAudioRawFrame
 from threadpoolctl import threadpool_info
@@ -88,18 +87,20 @@ class _Watch:
         self.frame_times: list[float] = []
         self.delays: list[float] = []
         self.stale = 0
+        # When the latest frame to reach the strategies was due. A filter or a mute strategy holds some back.
+        self.heard_s = 0.0
         self._hung_up = False
         self._speech_ended = self._stop_secs = 0.0
         call.log.listeners.append(self._note)
 
     def _note(self, event: Event) -> None:
         # Counted from when the audio was due, so that a backlog anywhere in the pipeline is included.
-        clip, heard = self.call.clip, len(self.frame_times)
+        clip = self.call.clip
         if event["event"] == "vad_stop":
             # A call that ends in mid-speech gets a stop from the VAD's idle timer, not from its audio.
-            self._hung_up = heard == len(clip.frames)
+            self._hung_up = self.heard_s == clip.duration_s
             self._stop_secs = event["stop_secs"]
-            self._speech_ended = clip.frames[heard - 1][0] - clip.end_of_speech_s - self._stop_secs
+            self._speech_ended = self.heard_s - clip.end_of_speech_s - self._stop_secs
         elif event["event"] == "score" and not self._hung_up:
             self.delays.append(event["at"] - self._speech_ended - max(self._stop_secs, event.get("tau", 0)))
             self.stale += event.get("stale", False)
@@ -147,12 +148,13 @@ class Meter:
             stack.enter_context(intercepted(InferenceSession, "run", self._run))
             stack.enter_context(intercepted(ThreadPoolExecutor, "submit", self._submit))
             for watch in self.watches:
-                for method, around in self._timers_for(watch).items():
-                    stack.enter_context(intercepted(watch.call.subject, method, around))
+                for patch in self._timers_for(watch):
+                    stack.enter_context(patch)
             yield
 
-    def _timers_for(self, watch: _Watch) -> dict[str, Around]:
-        """For the subject's work on the event loop, by the name of its method."""
+    def _timers_for(self, watch: _Watch) -> Iterator[AbstractContextManager[object]]:
+        """For the work on the event loop of a lone analyzer, or else of all the strategies."""
+        analyzer, controller = watch.call.bot.analyzer, watch.call.bot.controller
 
         def append_audio(real: Around, *args: Any, **kwargs: Any) -> Any:
             began = time.perf_counter()
@@ -160,19 +162,17 @@ class Meter:
             watch.frame_times.append(time.perf_counter() - began)
             return state
 
-        async def process_frame(real: Around, frame: Frame) -> Any:
-            began = time.perf_counter()
-            result = await self._timed_steps(real(frame))
-            if isinstance(frame, InputAudioRawFrame):
+        async def process_frame(real: Around, frame: Frame) -> None:
+            began, is_audio = time.perf_counter(), isinstance(frame, InputAudioRawFrame)
+            watch.heard_s = frame.metadata.get("due", watch.heard_s)
+            await (real(frame) if analyzer else self._timed_steps(real(frame)))
+            if is_audio and not analyzer:
                 watch.frame_times.append(time.perf_counter() - began)
-            return result
 
-        if isinstance(watch.call.subject, BaseTurnAnalyzer):
-            return {
-                "append_audio": append_audio,
-                "analyze_end_of_turn": lambda real: self._timed_steps(real()),
-            }
-        return {"process_frame": process_frame}
+        yield intercepted(controller, "process_frame", process_frame)
+        if analyzer:
+            yield intercepted(analyzer, "append_audio", append_audio)
+            yield intercepted(analyzer, "analyze_end_of_turn", lambda real: self._timed_steps(real()))
 
     def _run(
         self, real: Around, session: Any, output_names: Any, input_feed: Any, run_options: Any = None

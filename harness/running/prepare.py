@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from harness.options import AnalyzerOptions
 from harness.plan.analyzers import Analyzer, ClipAnalyzer, Remote, SmartTurn, Streaming
 from harness.plan.grid import Clock, Configuration, plan_grid
 from harness.plan.names import choose_analyzers, choose_filters
-from harness.plan.plugins import Plugin, inspected, inspected_filter
+from harness.plan.plugins import Plugin
 from harness.running.worker import load_pipecat
 from scenarios.silence import Silence
 from scenarios.words import words_path
@@ -32,7 +32,7 @@ def prepare_configurations(
     analyzers = choose_analyzers(options)
     # A mistake in the settings must not wait for a download.
     plan_grid(analyzers, options, clock)
-    filters = [each and _in_worker(inspected_filter, each) for each in choose_filters(options)]
+    filters = [each and _inspected(each, as_filter=True) for each in choose_filters(options)]
     return plan_grid([prepared(analyzer) for analyzer in analyzers], options, clock, cpu_scale, filters)
 
 
@@ -53,7 +53,7 @@ def prepared(analyzer: Analyzer) -> Analyzer:
         case Remote():
             return replace(analyzer, served_model=_served_model(analyzer))
         case Plugin():
-            return _in_worker(inspected, analyzer)
+            return _inspected(analyzer)
     return analyzer
 
 
@@ -69,10 +69,12 @@ def warn_of_placeholders(configurations: Sequence[Configuration], silences: Sequ
         )
 
 
-def _in_worker(inspect: Callable[[Plugin], Plugin], plugin: Plugin) -> Plugin:
+def _inspected(plugin: Plugin, as_filter: bool = False) -> Plugin:
     def work() -> Plugin:
         load_pipecat()
-        return inspect(plugin)
+        from harness.pipeline.inspection import inspected, inspected_filter
+
+        return inspected_filter(plugin) if as_filter else inspected(plugin)
 
     with local_pool(1) as pool:
         return pool.submit(Task(work, f"loading {plugin.name}", _LOADING_S))()

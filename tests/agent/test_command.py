@@ -1,7 +1,6 @@
 import pytest
 
 from harness.options import AnalyzerOptions
-from harness.pipeline.bot import draw
 from harness.running.prepare import prepare_configurations
 from harness.store.read import load_run
 from tests.commands import silence_rows
@@ -41,7 +40,7 @@ def test_an_agent_setting_implies_the_agent_pipeline(flag):
 
 def test_the_share_of_changed_transcripts_is_the_one_asked_for():
     [configuration] = planned(transcript_change=0.3)
-    changed = [draw(configuration, f"s{n}").transcript_changes for n in range(1000)]
+    changed = [configuration.draw(f"s{n}").transcript_changes for n in range(1000)]
     assert sum(changed) == pytest.approx(300, abs=45)
 
 

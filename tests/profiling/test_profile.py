@@ -107,7 +107,7 @@ def test_the_meter_counts_the_detectors_cpu_once_and_no_other_tasks():
     speech = audio.speech(1)
     quiet = [(1 + due, frame) for due, frame in audio.silence(1).frames]
     call = Call(audio.configuration, replace(speech, frames=speech.frames + quiet))
-    call.subject.analyze_end_of_turn = analyze
+    call.bot.analyzer.analyze_end_of_turn = analyze
     meter = Meter([call])
     run_fast(meter.play())
     assert 0.05 <= meter.cpu_seconds("detector") < 0.1

@@ -12,12 +12,13 @@ from harness.api import load_result
 from harness.api import replay as replay_from_python
 from harness.errors import BadInput
 from harness.options import AnalyzerOptions
+from harness.pipeline.inspection import inspected
 from harness.plan import plugins
 from harness.plan.analyzers import SpeechTimeout
 from harness.plan.grid import plan_grid
 from harness.plan.plugins import Plugin
 from harness.running import replay as runner
-from harness.running.prepare import prepare_configurations, warn_of_placeholders
+from harness.running.prepare import warn_of_placeholders
 from harness.running.worker import replay_fast
 from harness.store.read import load_run
 from scenarios.passes import Pass
@@ -47,13 +48,17 @@ def test_the_documented_plug_in_gets_every_metric_and_a_finished_run_is_not_reus
     assert second["dir"] == first["dir"] + "-2"
 
 
-def test_outside_code_gets_the_real_clock_and_a_window_for_its_backstop(replay):
-    Path("mine.py").write_text(
-        "from analyzers.timer import *\ndef slow(): return TimerAnalyzer(params=TimerParams(stop_secs=6))"
+def test_only_code_that_is_not_known_to_just_compute_gets_the_real_clock(inspect_here):
+    timer = "from analyzers.timer import *\n"
+    sources = (
+        THREE_LINES,
+        timer + "def slow(): return TimerAnalyzer(params=TimerParams(stop_secs=6))",
+        timer + "class Mine(TimerAnalyzer): pass",
+        THREE_LINES + "class Mine(SpeechTimeoutUserTurnStopStrategy): pass\nstrategies.stop.append(Mine())",
     )
-    stock, mine = prepare_configurations(AnalyzerOptions(analyzer=["mine:slow"]), None)
-    assert (stock.clock, mine.clock) == ("fast", "real")
-    assert mine.after_s > 6.5
+    planned = plan_grid([inspect_here(mine=source) for source in sources], AnalyzerOptions(), None)
+    assert [each.clock for each in planned] == ["fast", "fast", "real", "real"]
+    assert planned[1].after_s > 6.5
 
 
 def test_a_smart_turn_file_works_as_it_is(replay):
@@ -171,13 +176,15 @@ def inspect_here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     # Not the test modules that this process has loaded.
-    monkeypatch.setattr(plugins, "_OUR_FOLDERS", [DOCS.parent])
+    monkeypatch.setattr(plugins, "OUR_FOLDERS", [DOCS.parent])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-    def inspect(**files):
+    def inspect(folder=".", **files):
+        Path(folder).mkdir(exist_ok=True)
         for name, source in files.items():
-            Path(f"{name}.py").write_text(source)
-        plugins._module.cache_clear()
-        return plugins.inspected(plugins.find_plugin(f"{next(iter(files))}.py"))
+            Path(folder, f"{name}.py").write_text(source)
+        monkeypatch.setattr(plugins, "_imported", {})
+        return inspected(plugins.find_plugin(f"{folder}/{next(iter(files))}.py"))
 
     return inspect
 
@@ -209,6 +216,26 @@ def test_a_plug_ins_identity_covers_helpers_that_it_imports_only_later(inspect_h
     source = THREE_LINES + "def _later():\n    import helper"
     first, same, edited = (inspect_here(mine=source, helper=f"WAIT = {wait}").code_hash for wait in (1, 1, 2))
     assert first == same != edited
+
+
+def test_two_versions_of_a_bot_each_get_their_own_helpers(inspect_here):
+    source = "def create():\n import tuning\n return tuning.make()"
+    tuning = "from analyzers.timer import *\nmake = lambda: TimerAnalyzer(params=TimerParams(stop_secs={}))"
+    old, new = (inspect_here(f"v{wait}", mine=source, tuning=tuning.format(wait)) for wait in (1, 2))
+    assert [each.build().params.stop_secs for each in (old, new, old)] == [1, 2, 1]
+
+
+def test_calls_never_share_a_strategy(inspect_here):
+    mine = inspect_here(mine="import held\ndef create(): return held.strategies", held=THREE_LINES)
+    assert mine.build().stop[0] is not mine.build().stop[0]
+    strategies = mine.build()
+    with pytest.raises(BadInput, match="can't share one UserTurnStrategies"):
+        inspected(plugins.find_plugin(lambda: strategies))
+
+
+def test_a_files_configuration_is_run_rather_than_a_class_in_it(inspect_here):
+    source = (DOCS / "examples" / "after_digits.py").read_text().replace("def create", "def my_turns")
+    assert len(inspect_here(mine=source).build().stop) == 2
 
 
 def test_an_analyzer_may_have_no_backstop(inspect_here):
