@@ -10,10 +10,10 @@ from harness.base.settings import Situation
 from harness.comparing.differences import Difference, changed_silences, outcome_differences
 from harness.errors import BadInput
 from harness.options import By
-from harness.scoring.metrics import METRICS, Figures, figure_at, measure
+from harness.scoring.metrics import METRICS, Figures, measure
 from harness.scoring.outcomes import Outcome
 from harness.store.read import Run, Side
-from harness.store.summary import Summary, headline, summarise
+from harness.store.summary import Summary, flattery, headline, summarise
 from scenarios.silence import Silence
 
 MOST_SLICES = 200
@@ -69,7 +69,7 @@ def compare_runs(
             theirs, own = ([each.outcomes[at] for at in part] for each in (other, run))
             return outcome_differences(theirs, own, keys=sliced)
         before, after = summaries[other.name], summaries[run.name]
-        shifts = {key: _flattery(after, key) - _flattery(before, key) for key in METRICS}
+        shifts = {key: flattery(after, key) - flattery(before, key) for key in METRICS}
         return outcome_differences(other.outcomes, run.outcomes, shifts)
 
     def compared(run: Run) -> Compared:
@@ -155,10 +155,6 @@ def _in_first_condition(run: Run, runs: Sequence[Run]) -> Run | None:
     usual = (each for each in runs if each.situation == runs[0].situation != run.situation)
     alike = (each for each in usual if _is_same(each, run, "analyzer") and _is_same(each, run, "vad"))
     return next((each for each in alike if each.side == run.side), None)
-
-
-def _flattery(run: Summary, key: str) -> float:
-    return (headline(run, key) or 0) - (figure_at(run, key) or 0)
 
 
 def _software_changes(baseline: Run, run: Run) -> dict[str, list[str | None]]:

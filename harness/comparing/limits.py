@@ -14,7 +14,7 @@ from harness.comparing.differences import Difference
 from harness.errors import BadInput
 from harness.scoring.metrics import METRICS, measure
 from harness.store.record import Cost
-from harness.store.summary import Summary, check_clocks, headline
+from harness.store.summary import Summary, check_clocks, flattery
 
 _TESTS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
 _LIMIT = re.compile(
@@ -33,13 +33,16 @@ class Limit:
 
     def miss(self, run: Summary) -> str | None:
         """How the run misses this limit, if it does."""
-        value = headline(run, self.path) if self.path in METRICS else figures_of(run).get(self.path)
-        if value is None:
+        if (value := figures_of(run).get(self.path)) is None:
             return f"{run['name']} misses {self.text}: {self.path} was not measured"
+        # An interval moves with its figure.
+        if shift := flattery(run, re.sub(r"^intervals\.(.*)\.[01]$", r"\1", self.path)):
+            value = round(value + shift, 12)
         if _TESTS[self.test](value, self.bound):
             return None
-        held_out = " on held-out calls" if value != figures_of(run)[self.path] else ""
-        return f"{run['name']} misses {self.text}: {self.path} is {value:g}{held_out}"
+        return (
+            f"{run['name']} misses {self.text}: {self.path} is {value:g}{' on held-out calls' * bool(shift)}"
+        )
 
 
 class Gate(NamedTuple):

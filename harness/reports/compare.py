@@ -9,8 +9,8 @@ from harness.comparing.differences import JITTER_S, Difference
 from harness.comparing.limits import leaves_of
 from harness.comparing.verdict import SPLITS, WAIT
 from harness.options import By
-from harness.reports.runs import cost_report, outcomes_report
-from harness.reports.tables import DASH, Document, Line, Table, counted, visible
+from harness.reports.runs import cost_report, metric_cell, outcomes_report
+from harness.reports.tables import DASH, Cell, Document, Line, Table, counted, visible
 from harness.reports.verdict import figure, how_many_more, verdict_report
 from harness.scoring.metrics import METRICS, Metric
 from scenarios.cells import protect
@@ -36,7 +36,8 @@ def compare_report(runs: Sequence[Compared], width: int) -> Document:
 def closing_report(runs: Sequence[Compared], width: int, against: Sequence[Table] = ()) -> Document:
     """All that follows the outcomes, down to what to choose."""
     changes = [*against, *condition_tables(runs), *_slice_tables(runs)]
-    note: Document = ["", Line(HOW_TO_READ, "note")] if any(table.rows for table in changes) else []
+    has_changes = any(table.rows and "Change" in table.headings for table in changes)
+    note: Document = ["", Line(HOW_TO_READ, "note")] if has_changes else []
     return [*cost_report(runs, width), *changes, *note, *verdict_report(runs)]
 
 
@@ -96,12 +97,18 @@ def _against(baseline: Compared, run: Compared) -> Table:
 
 
 def _slice_tables(runs: Sequence[Compared]) -> Iterator[Table]:
-    for kind in runs[0]["slices"]:
+    for kind, parts in runs[0]["slices"].items():
+        by = kind.replace("-", " ")
+        if not runs[1:]:
+            cells: list[list[str | Cell]] = [
+                [name, metric_cell(part, SPLITS), metric_cell(part, WAIT)] for name, part in parts.items()
+            ]
+            yield Table(f"By {by}", ("", METRICS[SPLITS].label, METRICS[WAIT].label), cells)
+            continue
         names = dict.fromkeys(name for run in runs for name in run["slices"][kind])
         for key in (SPLITS, WAIT):
             if rows := [row for name in names for row in _slice_rows(runs, kind, name, key)]:
-                title = f"{METRICS[key].label}, by {kind.replace('-', ' ')}"
-                table = Table(title, ("", "Figure", *_CHANGE), rows)
+                table = Table(f"{METRICS[key].label}, by {by}", ("", "Figure", *_CHANGE), rows)
                 yield table if any(row[2:] for row in rows) else table.only((0, 1))
 
 

@@ -178,9 +178,9 @@ def _cause(timeline: Timeline, stop_s: float | None) -> str:
         ending = "The turn was still open when the audio ended."
     else:
         ending = f"The turn stayed open until the caller was heard again, at {outcome.heard_again_s:.2f} s."
-    if scores:
-        return f"{ending} The highest score was {describe_score(max(scores, key=lambda each: each['p']))}."
-    return ending
+    # The last of equals came nearest, as thresholds fall.
+    highest = max(reversed(scores), key=lambda each: each["p"], default=None)
+    return f"{ending} The highest score was {describe_score(highest)}." if highest else ending
 
 
 def _early_reply(outcome: Outcome) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from itertools import groupby
 
 from harness.base.events import PEAK_STEP_S, Event
 from harness.errors import BadInput
@@ -169,7 +170,10 @@ def _event_list(timeline: Timeline) -> Table:
     rows = [(0.0, "label: speech ends")]
     if not outcome.is_turn_end:
         rows.append((outcome.gap_s or 0, "label: the caller goes on"))
-    rows += [(event["at"], words) for event in timeline.events if (words := _in_words(event))]
+    # A rule may weigh one score against a new threshold every 0.1 s. The first and last say it all.
+    for _, alike in groupby(timeline.events, key=lambda event: event.get("p", event)):
+        first, *rest = alike
+        rows += [(event["at"], words) for event in (first, *rest[-1:]) if (words := _in_words(event))]
     rows.sort(key=lambda row: row[0])
     return Table("", ["", ""], [[f"{at:+.2f}", words] for at, words in rows], word_columns=(1,))
 

@@ -12,13 +12,19 @@ from typing_extensions import TypedDict
 from analyzers.rules import Rule
 from harness.base.events import Block, Event, Labels
 from harness.base.settings import AskedAs, Settings
+from harness.scoring.metrics import figure_at
 
 RUN_FILE = "run.json"
 EVENTS_FILE = "events.jsonl"
 PACED_FILE = "paced.jsonl"
 SILENCES_FILE = "silences.csv"
 
-_NEEDED = {"streaming": "rule", "timer": "seconds", "smart-turn": "stop_secs", "grace": "stop_secs"}
+# What is read of each kind of analyzer.
+_NEEDED = {
+    "streaming": ("rule.points", "rule.backstop_s", "cadence"),
+    "timer": ("seconds",),
+    "smart-turn": ("stop_secs",),
+}
 _LINE: TypeAdapter[Labels | Event] = TypeAdapter(Annotated[Labels | Event, Field(discriminator="event")])
 
 
@@ -94,8 +100,9 @@ class RunRecord(BaseModel):
     @model_validator(mode="after")
     def _lacks_nothing(self) -> Self:
         analyzer = self.settings["analyzer"]
-        if (needed := _NEEDED.get(analyzer["kind"])) and needed not in analyzer:
-            raise ValueError(f"settings.analyzer has no {needed}")
+        for path in _NEEDED.get(analyzer["kind"], ()):
+            if figure_at(analyzer, path) is None:
+                raise ValueError(f"settings.analyzer has no {path}")
         if "rule" in analyzer:
             Rule.model_validate(analyzer["rule"])
         if "cpu" not in self.machine:

@@ -128,6 +128,12 @@ def headline(run: Mapping[str, Any], key: str) -> float | None:
     return (min if METRICS[key].higher_is_better else max)(measured, held_out)
 
 
+def flattery(run: Mapping[str, Any], key: str) -> float:
+    """What must be added to a measured figure to make it the headline."""
+    measured, judged = figure_at(run, key), headline(run, key)
+    return 0 if judged is None or judged == measured else judged - measured
+
+
 def check_clocks(fast: Sequence[Outcome], real: Sequence[Outcome]) -> ClockCheck:
     """Two silences end the same way if the same thing ended them, at the same decision point."""
     by_id = {outcome.id: outcome for outcome in fast}

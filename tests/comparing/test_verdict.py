@@ -108,6 +108,7 @@ def test_a_rule_is_judged_by_its_held_out_figure_on_calls_that_it_was_fitted_on(
     assert verdict["choice"] is None
     finished = replay("compare", "r", "--require", "split_rate<=10%")
     assert (finished.code, "0.5 on held-out calls" in finished.err) == (1, True)
+    assert replay("compare", "r", "--require", "intervals.split_rate.1<=30%").code == 1
 
 
 def test_fitted_calls_are_known_by_their_audio_and_in_old_files_by_the_sets_name():

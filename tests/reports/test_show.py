@@ -152,3 +152,13 @@ def test_a_mistyped_id_gets_the_nearest_one(replay, saved):
     refused = replay("show", saved.hasty, "s399")
     assert (refused.code, refused.out) == (2, "")
     assert "did you mean 's39'" in refused.err
+
+
+def test_a_score_that_stands_through_falling_thresholds_is_listed_twice(replay, tmp_path):
+    def waiting(silence):
+        return [*SPEECH, *(score(n / 10, 0.2, 1 - n / 50) for n in range(3, 21)), commit(3)]
+
+    run = write_run(tmp_path, write_set(tmp_path / "calls", 2), waiting)
+    said = " ".join(replay("show", run, "s1").out.split())
+    assert said.count("score 0.200") == 2
+    assert "highest score was 0.200, under the threshold of 0.6." in said

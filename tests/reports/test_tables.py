@@ -221,13 +221,18 @@ def test_the_verdict_ends_with_the_command_that_packs_its_choice(replay, saved, 
     command = "replay pack far15 --model bundled --backstop 2.5 --vad-stop-secs 0.3 --out dist"
     assert replay("compare", saved.hasty, run).out.splitlines()[-1] == command
     assert command in page_words(replay, saved.hasty, run)
+    whole = (run / "run.json").read_text()
+    for key in ("cadence", "backstop_s"):
+        (run / "run.json").write_text(whole.replace(f'"{key}"', '"lost"'))
+        assert replay("compare", run).code == 2
 
 
 def test_a_replay_is_sliced_and_a_set_with_nothing_to_slice_is_refused_first(replay, saved):
     timer = ("--baseline", "none", "--analyzer", "timer:1", "--limit", 2, *QUICK)
     refused = replay(*timer, "--scenarios", saved.manifest, "--by", "turn-length")
     assert (refused.code, Path("results").exists()) == (2, False)
-    assert "by tag Figure" in words(replay(*timer, "--by", "tag"))
+    said = words(replay(*timer, "--by", "tag"))
+    assert ("By tag Pauses taken for a turn end Mean wait" in said, "Changes are" in said) == (True, False)
 
 
 def test_saved_runs_are_narrowed_to_a_tag(replay, saved):
