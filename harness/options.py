@@ -6,10 +6,34 @@ A field is a flag, and its line under `Attributes` is its help. `--help` loads t
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
-from harness.base.checks import Range
 from harness.errors import BadInput
+
+
+class Range(NamedTuple):
+    """The values that a number may have. In `Annotated`, it is checked for a field of any options."""
+
+    low: float
+    high: float
+
+    def check(self, flag: str, value: float | None) -> None:
+        """Passes None. NaN is in no range."""
+        if value is not None and not self.low <= value <= self.high:
+            raise BadInput(
+                f"{flag} {value:g} is out of range; give a value from {self.low:g} to {self.high:g}"
+            )
+
+    def parse(self, what: str, text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            raise BadInput(
+                f"{what} needs a number from {self.low:g} to {self.high:g}, not {text!r}"
+            ) from None
+        self.check(what, value)
+        return value
+
 
 LLM_LATENCY_S = 0.8
 LLM_LATENCY = Range(0, 30)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -29,6 +30,10 @@ class ScenarioSet:
     silences: tuple[Silence, ...]
     synthetic: bool = False
     as_recorded: bool = False
+
+    @property
+    def word_sources(self) -> dict[str, int]:
+        return dict(Counter(silence.words_from or "placeholders" for silence in self.silences))
 
     def limited(self, n: int) -> "ScenarioSet":
         """`n` silences at even steps through the set: half of each label, as far as both last."""

@@ -7,9 +7,10 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from operator import attrgetter
 from pathlib import Path
+from unicodedata import normalize
 
 import msgspec
 
@@ -168,11 +169,12 @@ def _users_words(words: list[Word], rows: list[Silence], path: Path) -> list[Wor
     by_channel = channel is not None and any(word.channel is not None for word in words)
     words = sorted((w for w in words if not by_channel or w.channel == channel), key=attrgetter("middle"))
     middles = [word.middle for word in words]
+    voices = _voices(words)
     speakers: Counter[object] = Counter()
     for row in rows:
         last = bisect_left(middles, row.t) - 1
         if last >= 0 and row.t - words[last].end < _NEAR_S:
-            speakers[words[last].channel, words[last].speaker] += 1
+            speakers[voices[last]] += 1
             # An aligner often lets a word run on into the silence.
             words[last] = replace(words[last], end=min(words[last].end, row.t))
     if speakers.total() < len(rows) / 4:
@@ -181,7 +183,15 @@ def _users_words(words: list[Word], rows: list[Silence], path: Path) -> list[Wor
             "silences; give times in seconds from its start and channels from 0, or remove the file"
         )
     users = {who for who, count in speakers.items() if count >= speakers.total() / 5}
-    return [word for word in words if by_channel or (word.channel, word.speaker) in users]
+    return [word for word, who in zip(words, voices, strict=True) if by_channel or who in users]
+
+
+def _voices(words: Sequence[Word]) -> list[tuple[int | None, str]]:
+    """Who says each word, however the name is spelt. A word with no name is the last named speaker's."""
+    spellings = ("" if word.speaker is None else str(word.speaker) for word in words)
+    names = [re.sub(r"[\W_]", "", normalize("NFKC", each).casefold()) for each in spellings]
+    filled = accumulate(names, lambda last, name: name or last, initial=next(filter(None, names), ""))
+    return list(zip((word.channel for word in words), list(filled)[1:], strict=True))
 
 
 def _from_text(rows: list[Silence]) -> list[Word]:

@@ -7,9 +7,8 @@ import threading
 from pathlib import Path
 from typing import Annotated
 
-from harness.base.checks import Range
 from harness.cli.flags import FLATTENED, Json
-from harness.options import DataOptions, FetchOptions, ImportOptions
+from harness.options import DataOptions, FetchOptions, ImportOptions, Range
 
 
 def fetch(*, options: Annotated[FetchOptions, FLATTENED] = FetchOptions()) -> None:

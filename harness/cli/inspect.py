@@ -79,8 +79,8 @@ def show(run: Path, id: str | None = None, /, *, worst: int = 10, tag: Tags = ()
         id: The silence to draw.
         worst: How many silences of each label to list.
     """
-    from harness.base.checks import Range
     from harness.cli import output
+    from harness.options import Range
     from harness.reports.show import silence_timeline, worst_silences
     from harness.store.read import load_run
 

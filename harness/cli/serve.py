@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from analyzers.server.wire import DEFAULT_HOST, DEFAULT_PORT
-from harness.base.checks import Range
 from harness.cli.flags import FLATTENED, Json
 from harness.cli.output import say, show, show_json
 from harness.errors import BadInput
-from harness.options import PackOptions
+from harness.options import PackOptions, Range
 from harness.reports.tables import Line
 
 if TYPE_CHECKING:

@@ -123,7 +123,7 @@ def _model_and_rules(options: EvalOptions) -> tuple[Model, dict[str, Rule], set[
             case Streaming(model=model, rule=rule):
                 models.append(model)
                 fitted_on.update(*(origin.conversations for origin in analyzer.fitted_on))
-            case Timer(seconds=seconds):
+            case Timer(stop_secs=seconds):
                 rule = timer(seconds)
             case _:
                 raise BadInput(f"{name} runs only in a replay; offline, one_shot asks once as stock does")

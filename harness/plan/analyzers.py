@@ -39,10 +39,13 @@ class Analyzer(ABC):
     """Pipecat is imported only in `build`, so that planning does not wait for it."""
 
     name: str
+    stop_secs: float = field(kw_only=True, default=0.0)
     asked_as: AskedAs | None = field(default=None, compare=False, kw_only=True)
 
     # False where something that `describe` can't see may have changed: a finished run is then never reused.
     is_fully_described: ClassVar[bool] = True
+    # Whether `stop_secs`, its backstop, starts there and not at the end of speech.
+    counts_from_vad_stop: ClassVar[bool] = False
 
     @property
     def suits_fast_clock(self) -> bool:
@@ -72,9 +75,9 @@ class Analyzer(ABC):
     def fitted_on(self) -> list[FittedOn]:
         return []
 
-    @abstractmethod
     def backstop_after_speech(self, vad_stop_secs: float) -> float:
         """The longest it lets a silence run, in seconds from the end of speech."""
+        return max(self.stop_secs + vad_stop_secs * self.counts_from_vad_stop, vad_stop_secs)
 
     @abstractmethod
     def describe(self) -> AnalyzerFacts:
@@ -89,8 +92,8 @@ class Analyzer(ABC):
 class ClipAnalyzer(Analyzer):
     """Runs a model that scores a whole clip. `file` is its name, or its path once that has been found."""
 
-    file: str | Path = "stock"
     stop_secs: float = SMART_TURN_STOP_SECS
+    file: str | Path = "stock"
 
     @property
     def path(self) -> Path:
@@ -105,8 +108,7 @@ class ClipAnalyzer(Analyzer):
 class SmartTurn(ClipAnalyzer):
     """Pipecat's own analyzer."""
 
-    def backstop_after_speech(self, vad_stop_secs: float) -> float:
-        return vad_stop_secs + self.stop_secs
+    counts_from_vad_stop = True
 
     def describe(self) -> AnalyzerFacts:
         facts = AnalyzerFacts(kind="smart-turn", model_hash=sha256_of(self.path), stop_secs=self.stop_secs)
@@ -125,38 +127,33 @@ class SmartTurn(ClipAnalyzer):
 
 @dataclass(frozen=True)
 class Timer(Analyzer):
-    seconds: float
-
-    def backstop_after_speech(self, vad_stop_secs: float) -> float:
-        return max(self.seconds, vad_stop_secs)
+    stop_secs: float
 
     def describe(self) -> AnalyzerFacts:
-        return {"kind": "timer", "seconds": self.seconds}
+        return {"kind": "timer", "seconds": self.stop_secs}
 
     def build(self) -> "BaseTurnAnalyzer":
         from analyzers.timer import TimerAnalyzer, TimerParams
 
-        return TimerAnalyzer(params=TimerParams(stop_secs=self.seconds))
+        return TimerAnalyzer(params=TimerParams(stop_secs=self.stop_secs))
 
 
 @dataclass(frozen=True)
 class SpeechTimeout(Analyzer):
     """Pipecat's `SpeechTimeoutUserTurnStopStrategy`, which counts from the VAD's stop."""
 
-    seconds: float
+    stop_secs: float
 
     needs_words = True
-
-    def backstop_after_speech(self, vad_stop_secs: float) -> float:
-        return vad_stop_secs + self.seconds
+    counts_from_vad_stop = True
 
     def describe(self) -> AnalyzerFacts:
-        return {"kind": "speech-timeout", "seconds": self.seconds}
+        return {"kind": "speech-timeout", "seconds": self.stop_secs}
 
     def build(self) -> "BaseUserTurnStopStrategy":
         from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
 
-        return SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=self.seconds)
+        return SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=self.stop_secs)
 
 
 @dataclass(frozen=True)
@@ -216,9 +213,6 @@ class Streaming(Analyzer):
 
 @dataclass(frozen=True)
 class LocalGrace(ClipAnalyzer):
-    def backstop_after_speech(self, vad_stop_secs: float) -> float:
-        return max(self.stop_secs, vad_stop_secs)
-
     def describe(self) -> AnalyzerFacts:
         return {"kind": "grace", "model_hash": sha256_of(self.path), "stop_secs": self.stop_secs}
 
@@ -232,7 +226,6 @@ class LocalGrace(ClipAnalyzer):
 class Remote(Analyzer):
     """A server, asked once at each VAD stop or by the grace policy."""
 
-    stop_secs: float
     root: "URL" = field(repr=False)
     grace: bool
     served_model: str | None = None
@@ -243,9 +236,6 @@ class Remote(Analyzer):
     @property
     def model_name(self) -> str | None:
         return self.served_model
-
-    def backstop_after_speech(self, vad_stop_secs: float) -> float:
-        return max(self.stop_secs, vad_stop_secs)
 
     def describe(self) -> AnalyzerFacts:
         kind = "grace" if self.grace else "http"

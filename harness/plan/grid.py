@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from harness.base.checks import Range
 from harness.base.settings import Settings, Vad
 from harness.errors import BadInput
 from harness.options import (
@@ -17,6 +16,7 @@ from harness.options import (
     LLM_LATENCY_S,
     AnalyzerOptions,
     PipelineOptions,
+    Range,
     ReplayOptions,
     flag_of,
 )
@@ -163,13 +163,10 @@ class Configuration:
     def miss_s(self) -> float:
         """What a turn that never ends costs: never less than waiting for the backstop."""
         backstop_s = self.condition.time_to_deliver(self.analyzer.backstop_after_speech(self.vad.stop_secs))
-        # A late final, and the wait for more after one that is not finalised.
-        late_s = (
-            self.agent.stt.high + self.agent.stt_faults.late_s + 1
-            if self.agent and any(self.agent.stt_faults)
-            else 0
-        )
-        return round(max(STANDARD_MISS_S, backstop_s, late_s), 3)
+        if (agent := self.agent) and any(agent.stt_faults):
+            # A late final, and the wait for more after one that is not finalised.
+            backstop_s = max(backstop_s, agent.stt.high + agent.stt_faults.late_s + 1)
+        return round(max(STANDARD_MISS_S, backstop_s), 3)
 
     @property
     def is_fully_described(self) -> bool:
@@ -289,14 +286,14 @@ def plan_grid(
 
 
 def on_set(
-    configurations: Sequence[Configuration], found: ScenarioSet, conditions: Sequence[str]
+    grid: Sequence[Configuration], found: ScenarioSet, conditions: Sequence[str], isolated: bool = False
 ) -> list[Configuration]:
     """A user's recordings are heard as they are. Naming `clean` levels them in every condition that was
     given, so that the others differ from it in nothing else.
     """
-    if not found.as_recorded or any("clean" in condition.lower() for condition in conditions):
-        return list(configurations)
-    return [replace(each, condition=replace(each.condition, as_recorded=True)) for each in configurations]
+    if found.as_recorded and not any("clean" in condition.lower() for condition in conditions):
+        grid = [replace(each, condition=replace(each.condition, as_recorded=True)) for each in grid]
+    return [replace(each, isolated=True) if isolated else each for each in grid]
 
 
 def _agents(analyzers: Sequence[Analyzer], options: PipelineOptions) -> list[AgentSettings | None]:

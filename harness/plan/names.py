@@ -9,10 +9,9 @@ from typing import Any
 from analyzers.compat import STOP_TIMEOUT_S
 from analyzers.models import Model, read_rule_file
 from analyzers.rules import MAX_BACKSTOP_S, Rule
-from harness.base.checks import Range
 from harness.base.settings import AskedAs
 from harness.errors import BadInput
-from harness.options import AnalyzerOptions, PipelineOptions
+from harness.options import AnalyzerOptions, PipelineOptions, Range
 from harness.plan.analyzers import (
     SMART_TURN_STOP_SECS,
     Analyzer,
@@ -45,10 +44,7 @@ def choose_analyzers(options: AnalyzerOptions) -> list[Analyzer]:
     baseline = [] if str(options.baseline).strip().lower() == "none" else [_name_or_factory(options.baseline)]
     analyzers: list[Analyzer] = []
     for name in [*baseline, *(names or COMPARED_BY_DEFAULT)]:
-        analyzer = (
-            find_analyzer(name, options) if isinstance(name, str) else find_plugin(name, options.backstop)
-        )
-        if analyzer not in analyzers:
+        if (analyzer := find_analyzer(name, options)) not in analyzers:
             analyzers.append(analyzer)
     # Two files can share a name; two columns must not.
     seen: Counter[str] = Counter()
@@ -64,13 +60,15 @@ def choose_filters(options: PipelineOptions) -> list[Plugin | None]:
     return [None if str(name).lower() == "none" else find_plugin(name) for name in names]
 
 
-def find_analyzer(name: str, options: AnalyzerOptions) -> Analyzer:
+def find_analyzer(name: str | Factory, options: AnalyzerOptions) -> Analyzer:
     """To add a kind of analyzer, subclass `Analyzer` and recognise its name here."""
+    if not isinstance(name, str):
+        return find_plugin(name, options.backstop)
     word = name.lower()
     if word.startswith(("http://", "https://", "grace:")) or word == "grace":
         return _asking(name, options)
     if word in ("stock", "stock-fp32") or word.endswith(".onnx"):
-        return SmartTurn(*_clip_model(name), options.backstop or SMART_TURN_STOP_SECS)
+        return _on_clip_model(SmartTurn, name, options.backstop or SMART_TURN_STOP_SECS)
     if word.partition(":")[0] == "timer":
         seconds = Range(0.01, MAX_BACKSTOP_S).parse("timer:SECONDS", word.partition(":")[2])
         return Timer(f"timer:{seconds:g}", seconds)
@@ -112,11 +110,10 @@ def _name_or_factory(given: object) -> str | Factory:
     return given
 
 
-def _clip_model(name: str) -> tuple[str, str]:
-    """Its column's heading, and what `find_clip_model` takes."""
+def _on_clip_model(kind: type[SmartTurn | LocalGrace], name: str, stop_secs: float) -> Analyzer:
     if name.lower().endswith(".onnx"):
-        return Path(name).stem, str(Path(name).expanduser().absolute())
-    return name.lower(), name.lower()
+        return kind(Path(name).stem, stop_secs, str(Path(name).expanduser().absolute()))
+    return kind(name.lower(), stop_secs, name.lower())
 
 
 def _asking(name: str, options: AnalyzerOptions) -> Analyzer:
@@ -127,10 +124,10 @@ def _asking(name: str, options: AnalyzerOptions) -> Analyzer:
     target = (name.partition(":")[2] or "stock") if grace else name
     stop_secs = options.backstop or (GRACE_CEILING_S if grace else SILENCE_FLOOR_S)
     if "://" not in target:
-        label, file = _clip_model(target)
-        return LocalGrace(f"grace:{label}".removesuffix(":stock"), file, stop_secs)
+        local = _on_clip_model(LocalGrace, target, stop_secs)
+        return replace(local, name=f"grace:{local.name}".removesuffix(":stock"))
     root = parse_address(target)
-    return Remote("grace:" * grace + storable(root), stop_secs, root, grace)
+    return Remote("grace:" * grace + storable(root), root, grace, stop_secs=stop_secs)
 
 
 def _streaming(

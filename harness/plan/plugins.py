@@ -34,7 +34,6 @@ class Plugin(Analyzer):
 
     source: str | Factory
     attribute: str = ""
-    stop_secs: float = 0.0
     code_hash: str = ""
     vad: VadSettings = VadSettings()
     needs_words: bool = False
@@ -43,6 +42,7 @@ class Plugin(Analyzer):
     imports_afresh: bool = False
 
     is_fully_described = False
+    counts_from_vad_stop = True
 
     @property
     def is_file(self) -> bool:
@@ -52,9 +52,6 @@ class Plugin(Analyzer):
     def folder(self) -> Path:
         """Where its imports are looked for first."""
         return Path(str(self.source)).parent if self.is_file else Path.cwd()
-
-    def backstop_after_speech(self, vad_stop_secs: float) -> float:
-        return vad_stop_secs + self.stop_secs
 
     def describe(self) -> AnalyzerFacts:
         return {"kind": "plug-in", "code_hash": self.code_hash, "stop_secs": self.stop_secs}
@@ -89,15 +86,13 @@ class Plugin(Analyzer):
 
 
 def find_plugin(given: str | Factory, backstop: float | None = None) -> Plugin:
-    if not isinstance(given, str):
-        return Plugin(
-            getattr(given, "__name__", type(given).__name__).strip("<>"), given, "", backstop or 0.0
-        )
-    source, attribute, *_ = *re.split(r":(?=\w+$)", given), ""
-    if source.endswith(".py"):
-        given = f"{Path(source).stem}:{attribute}".rstrip(":")
-        source = str(Path(source).expanduser().resolve())
-    return Plugin(given, source, attribute, backstop or 0.0)
+    name, source, attribute = getattr(given, "__name__", type(given).__name__).strip("<>"), given, ""
+    if isinstance(given, str):
+        name, source, attribute, *_ = given, *re.split(r":(?=\w+$)", given), ""
+        if source.endswith(".py"):
+            name = f"{Path(source).stem}:{attribute}".rstrip(":")
+            source = str(Path(source).expanduser().resolve())
+    return Plugin(name, source, attribute, stop_secs=backstop or 0.0)
 
 
 def users_modules(names: Iterable[str]) -> dict[str, Path]:

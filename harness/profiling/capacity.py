@@ -48,21 +48,11 @@ def find_capacity(
 
     def passes(calls: int) -> bool:
         figures = trial(calls)
-        late, delay, share = (
-            figures["late_ms"]["p99"],
-            figures["decision_delay_ms"]["p99"],
-            figures["core_share"],
-        )
+        late, delay = figures["late_ms"]["p99"], figures["decision_delay_ms"]["p99"]
         passed = (late or 0) <= max_late_ms and (delay or 0) <= max_delay_ms
+        search, share = len(found) + 1, figures["core_share"]
         tried.append(
-            Tried(
-                search=len(found) + 1,
-                calls=calls,
-                passed=passed,
-                late_ms=late,
-                delay_ms=delay,
-                core_share=share,
-            )
+            Tried(search=search, calls=calls, passed=passed, late_ms=late, delay_ms=delay, core_share=share)
         )
         return passed
 

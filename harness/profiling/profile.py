@@ -5,9 +5,7 @@ import math
 import os
 import secrets
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from statistics import median
@@ -63,9 +61,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
     # Not made until the profile is saved, so that a failed one leaves nothing.
     folder = options.out.expanduser() / f"profile-{datetime.now(UTC):%Y%m%d-%H%M}-{secrets.token_hex(4)}"
     check_output(folder)
-    configurations = [
-        replace(each, isolated=True) for each in on_set(configurations, found, options.condition)
-    ]
+    configurations = on_set(configurations, found, options.condition, isolated=True)
     warn_of_placeholders(configurations, found.silences)
     # This also builds or fetches the models, which must not happen in a measured process.
     settings = [configuration.describe() for configuration in configurations]
@@ -97,7 +93,6 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
 
     ends = sum(silence.is_turn_end for silence in found.silences)
     host = computer | _host_since(host_before)
-    words: Counter[str] = Counter(each.words_from or "placeholders" for each in found.silences)
 
     def profile(position: int) -> Profile:
         configuration, described, carried = configurations[position], settings[position], capacities[position]
@@ -112,7 +107,7 @@ def run_profile(options: ProfileOptions, progress: Progress = no_progress) -> li
             "scenarios": found.name,
             "synthetic": found.synthetic,
             "tags": [],
-            "words": dict(words) if configuration.agent else None,
+            "words": found.word_sources if configuration.agent else None,
             "n_complete": ends,
             "n_incomplete": len(found.silences) - ends,
             "clock": "real",

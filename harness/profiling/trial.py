@@ -54,10 +54,10 @@ class CallAudio:
         ]
         self._turn_end = self.windows[max(range(len(silences)), key=lambda each: silences[each].is_turn_end)]
 
-    def bench(self, seconds: float, calls: int = 1) -> Bench:
+    def bench(self, seconds: float, calls: int = 1, later: Sequence[Clip] = ()) -> Bench:
         """Each call starts at another place in the audio."""
         clips = [self.conversation(seconds, each / calls) for each in range(calls)]
-        return Bench(self.configuration, clips, f"profiling {self.configuration.name}")
+        return Bench(self.configuration, clips, f"profiling {self.configuration.name}", later)
 
     def conversation(self, seconds: float, skip: float = 0.0) -> Clip:
         """The windows in turn, with their words, stalls and lost frames, from a share `skip` of the way."""
@@ -98,10 +98,10 @@ class CallAudio:
 def repeat(audios: Sequence[CallAudio], seconds: float, calls: int) -> list[Repeat]:
     """Every figure once, for each configuration."""
     repeats: list[Repeat] = []
-    measure_extras = partial(_extras, short={audio.configuration.name: audio.windows[0] for audio in audios})
-    with fresh_processes([audio.bench(seconds, calls) for audio in audios], alone=calls > 1) as batches:
+    benches = [audio.bench(seconds, calls, later=audio.windows[:1]) for audio in audios]
+    with fresh_processes(benches, alone=calls > 1) as batches:
         for batch in batches:
-            steps = zip(batch.import_s, batch.trials(), batch.run(measure_extras, 4 * seconds), strict=True)
+            steps = zip(batch.import_s, batch.trials(), batch.run(_extras, 4 * seconds), strict=True)
             repeats += [{**trial, **extras, "import_s": import_s} for import_s, (trial, _), extras in steps]
     return repeats
 
@@ -114,17 +114,17 @@ def loaded_trial(audio: CallAudio, seconds: float, calls: int) -> Trial:
 def soaks(audios: Sequence[CallAudio], minutes: float) -> list[Soak]:
     """Rounds of conversation, unbroken speech and silence."""
     seconds = minutes * 60 / _SOAK_ROUNDS / 3
-    benches = [audio.bench(seconds) for audio in audios]
-    rest = {audio.configuration.name: (audio.speech(seconds), audio.silence(seconds)) for audio in audios}
-    step = partial(_soak, rest=rest, minutes=minutes)
+    benches = [each.bench(seconds, later=[each.speech(seconds), each.silence(seconds)]) for each in audios]
     with fresh_processes(benches) as batches:
-        return [each for batch in batches for each in batch.run(step, minutes * 90)]
+        return [
+            each for batch in batches for each in batch.run(partial(_soak, minutes=minutes), minutes * 90)
+        ]
 
 
 # The rest runs in the fresh processes.
 
 
-def _extras(bench: Bench, short: dict[str, Clip]) -> Extras:
+def _extras(bench: Bench) -> Extras:
     """The detector's CPU with no idle time between frames, and the memory of each further analyzer."""
     from harness.pipeline.call import Call
     from harness.pipeline.fast_clock import run_fast
@@ -134,7 +134,7 @@ def _extras(bench: Bench, short: dict[str, Clip]) -> Extras:
     configuration, clip = bench.configuration, bench.clips[0]
 
     def used_analyzer() -> object:
-        call = Call(configuration, short[configuration.name])
+        call = Call(configuration, bench.later[0])
         run_fast(call.replay())
         return call.bot.analyzer or call.bot.controller
 
@@ -156,12 +156,12 @@ def _extras(bench: Bench, short: dict[str, Clip]) -> Extras:
     return Extras(tight_loop_share=tight_loop_share, further_call_mb=max(grown_mb, held_mb))
 
 
-def _soak(bench: Bench, rest: dict[str, tuple[Clip, Clip]], minutes: float) -> Soak:
+def _soak(bench: Bench, minutes: float) -> Soak:
     """Growth counts from the end of the first round."""
     from harness.pipeline.call import Call
     from harness.running.meter import resident_mb
 
-    phases = [*bench.clips, *rest[bench.configuration.name]]
+    phases = [*bench.clips, *bench.later]
     call = Call(bench.configuration, phases[0])
     resident: list[float] = []
 

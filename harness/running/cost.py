@@ -62,11 +62,15 @@ class Trial(Breakdown):
 
 @dataclass(frozen=True)
 class Bench:
-    """One process's work: a call for each clip, all at once. `about` names it in errors."""
+    """One process's work: a call for each clip, all at once. `about` names it in errors.
+
+    `later` are clips for a step that follows the trial.
+    """
 
     configuration: Configuration
     clips: Sequence[Clip]
     about: str
+    later: Sequence[Clip] = ()
 
 
 class Batch:

@@ -1,7 +1,7 @@
 """The main job, from options to finished runs."""
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
@@ -14,9 +14,10 @@ from typing import NamedTuple
 from harness.base.cache import recording_hash
 from harness.base.events import labelled
 from harness.base.pool import Pool, Task, local_pool
-from harness.base.progress import Progress, no_progress
+from harness.base.progress import Progress, no_progress, notify
 from harness.options import ReplayOptions
 from harness.pipeline.clip import Blocks, load_clip
+from harness.plan.analyzers import Remote
 from harness.plan.grid import Configuration, on_set
 from harness.running.cost import Batch, Bench, fresh_processes
 from harness.running.prepare import prepare_configurations, warn_of_placeholders
@@ -63,9 +64,7 @@ def run_replay(
     """
     configurations = prepare_configurations(options, options.clock, options.cpu_scale)
     found = fetch_set(options.scenarios, options.limit, progress, options.tag)
-    configurations = [
-        replace(each, isolated=options.isolated) for each in on_set(configurations, found, options.condition)
-    ]
+    configurations = on_set(configurations, found, options.condition, options.isolated)
     passes = plan_passes(found.silences, options.isolated)
     paced = _paced_silences(found, passes, options.paced)
     warn_of_placeholders(configurations, found.silences)
@@ -80,19 +79,16 @@ def run_replay(
             cluster = stack.enter_context(cluster_pool(options.cluster, configurations, found.silences))
             for record in records:
                 record.machine["cluster"] = {"workers": cluster.size, "cpus": cluster.cpus}
-        jobs = [
-            Job(
-                each,
-                stack.enter_context(
-                    open_run(out, record, reuse_finished=each.is_fully_described, fresh=options.fresh)
-                ),
-            )
-            for each, record in zip(configurations, records, strict=True)
-        ]
+        jobs = []
+        for each, record in zip(configurations, records, strict=True):
+            run = open_run(out, record, reuse_finished=each.is_fully_described, fresh=options.fresh)
+            jobs.append(Job(each, stack.enter_context(run)))
         real, fast = ([job for job in jobs if job.configuration.clock == each] for each in ("real", "fast"))
         unmeasured = [job for job in jobs if job.writer.needs_cost]
 
         if advance := _stage(progress, "Replaying in real time", real):
+            if not options.clock and not any(isinstance(job.configuration.analyzer, Remote) for job in real):
+                notify("If your code only computes, with no sockets or threads, --clock fast is much quicker")
             with local_pool(options.jobs) as pool:
                 for job in real:
                     _run_real_clock(job, passes, pool, advance)
@@ -119,7 +115,7 @@ def _new_records(
         silences=len(found.silences),
         hash=found.fingerprint(recording_hash),
         tags=sorted({tag.lower() for tag in options.tag}),
-        words=Counter(silence.words_from or "placeholders" for silence in found.silences),
+        words=found.word_sources,
         words_hash=found.words_fingerprint(),
     )
     baseline = None if str(options.baseline).lower() == "none" else configurations[0].analyzer.name
@@ -171,7 +167,7 @@ def _run_real_clock(job: Job, passes: Sequence[Pass], pool: Pool, advance: Advan
     overlap = _MOST_OVERLAP // 2
 
     def task(share: list[Pass]) -> Task[list[Blocks]]:
-        timeout_s = PATIENCE_S + max(map(longest_s, share)) + configuration.llm.high
+        timeout_s = PATIENCE_S + max(map(longest_s, share)) + configuration.slowest_reply_s
         work = partial(replay_overlapped, configuration, share)
         return Task(work, about([configuration], share), timeout_s)
 

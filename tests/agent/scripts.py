@@ -46,12 +46,12 @@ class EagerTimer(TimerAnalyzer):
 
 @dataclass(frozen=True)
 class Scripted(Timer):
-    """Commits at `seconds` of silence, and speculates at `eager_s`."""
+    """Commits at `stop_secs` of silence, and speculates at `eager_s`."""
 
     eager_s: float | None = None
 
     def build(self):
-        return EagerTimer(self.seconds, self.eager_s)
+        return EagerTimer(self.stop_secs, self.eager_s)
 
 
 def agent(stt=0.0, voice=0.0, change=0.0):

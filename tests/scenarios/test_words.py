@@ -58,6 +58,14 @@ def test_a_file_that_cannot_be_right_is_refused_with_its_cause(tmp_path, words, 
         with_words([row(2.0, audio=beside(tmp_path, words), channel=0)])
 
 
+@pytest.mark.parametrize("name", ["Caller", " caller.", None, ""])
+def test_a_word_is_kept_however_its_speaker_is_spelt(tmp_path, name):
+    words = [{**word, "channel": None} for word in CALL]
+    words[3]["speaker"] = name
+    [silence] = with_words([row(2.0, audio=beside(tmp_path, words))])
+    assert said(silence.words) == "five six"
+
+
 def test_written_words_are_read_back(tmp_path):
     words = [Word("très", 0.1, 0.4, 0), Word('"bien"', 0.5, 0.9, speaker="A")]
     words_path(tmp_path / "a.wav").write_bytes(encode_words(words))

@@ -146,6 +146,6 @@ def test_the_fast_clock_is_refused_for_a_server(replay, prefix):
 @pytest.mark.parametrize("address", ["https://user:secret@private.invalid", "http://127.0.0.1:9/secret"])
 def test_what_a_run_stores_names_no_other_machine_and_no_secret(address):
     # Only described: nothing connects to it.
-    detector = Remote("", 3.0, parse_address(address), False, None)
+    detector = Remote("", parse_address(address), False, stop_secs=3.0)
     stored = json.dumps(detector.describe()) + repr(detector)
     assert "server-" in stored and "secret" not in stored and "private" not in stored
