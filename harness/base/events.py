@@ -12,6 +12,8 @@ from scenarios.silence import Label, Silence
 
 # `audio_start` outlines the waveform in `peaks`: per cent of full scale, one for each step of this length.
 PEAK_STEP_S = 0.05
+# A frame this late (99th percentile) is about to be overtaken by the next.
+LATE_MS = 15.0
 
 
 class _Timed(TypedDict):

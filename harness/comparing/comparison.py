@@ -72,20 +72,19 @@ def compare_runs(
         shifts = {key: flattery(after, key) - flattery(before, key) for key in METRICS}
         return outcome_differences(other.outcomes, run.outcomes, shifts)
 
+    def slices(run: Run, baseline: Run | None, kind: By) -> dict[str, Slice]:
+        return {
+            name: {
+                **measure([run.outcomes[at] for at in part], sliced),
+                "differences": differences(baseline, run, part),
+            }
+            for name, part in slices_of(runs[0].outcomes, kind, run.situation.condition).items()
+        }
+
     def compared(run: Run) -> Compared:
         baseline = baseline_of(run, runs) if has_baseline else None
         usual = _in_first_condition(run, runs)
         effect = usual and differences(usual, run)
-        slices: dict[By, dict[str, Slice]] = {
-            kind: {
-                name: {
-                    **measure([run.outcomes[at] for at in part], sliced),
-                    "differences": differences(baseline, run, part),
-                }
-                for name, part in slices_of(runs[0].outcomes, kind, run.situation.condition).items()
-            }
-            for kind in by
-        }
         return {
             **summaries[run.name],
             "baseline": baseline.name if baseline else None,
@@ -94,7 +93,7 @@ def compare_runs(
             "software_changes": _software_changes(baseline or run, run),
             "condition_effect": {"against": usual.name, "differences": effect} if usual and effect else None,
             "side": run.side,
-            "slices": slices,
+            "slices": {kind: slices(run, baseline, kind) for kind in by},
             "best_trade_off": is_best_trade_off(summaries[run.name], list(summaries.values())),
         }
 

@@ -89,7 +89,7 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     free = [run for run in sound if not _looks_worse(run)]
     safer = _best_at(SPLITS, sound)
     best = _best_at(SPLITS, free) or _best_at(WAIT, free) or safer or _best_at(WAIT, sound)
-    undecided = [run for run in sound if _standing(run) == "unclear" or not clearly(run, "worse")]
+    undecided = list(filter(_may_be_better, sound))
 
     outcome: Conclusion
     if barred == names:
@@ -120,8 +120,9 @@ def _verdict(rivals: list[Compared], condition: str) -> Verdict:
     )
 
 
-def _standing(run: Compared) -> Standing:
-    return standing(run["differences"][SPLITS], run["differences"][WAIT])
+def _may_be_better(run: Compared) -> bool:
+    found = run["differences"]
+    return standing(found[SPLITS], found[WAIT]) == "unclear" or not clearly(run, "worse")
 
 
 def _looks_worse(run: Compared) -> bool:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from harness.base.events import LATE_MS
 from harness.base.settings import AnalyzerSettings, Settings
 from harness.options import AnalyzerOptions
 from harness.plan.grid import VadSettings
 from harness.reports.tables import counted, label_counts, listed, set_name
-from harness.running.replay import LATE_MS
 from harness.scoring.metrics import figure_at
 from harness.store.summary import Summary
 from scenarios.conditions import parse_condition
@@ -31,14 +31,13 @@ def describe_runs(runs: Sequence[Summary]) -> Iterator[str]:
     """Everything but the analyzer that a figure depends on. What has its default may go unsaid."""
 
     def each(describe: Callable[[Summary], str | None]) -> str:
-        everyone = {_analyzer(run)["name"] for run in runs}
         return "; ".join(
-            value if set(names) == everyone else f"{value} for {', '.join(names)}"
-            for value, names in _analyzers_by(runs, describe).items()
+            value if {*map(_name, users)} == {*map(_name, runs)} else f"{value} for {_who(users, runs)}"
+            for value, users in _runs_by(runs, describe).items()
         )
 
     yield f"Set: {each(_set)}"
-    conditions = each(lambda run: run["settings"]["condition"])
+    conditions = "; ".join(dict.fromkeys(run["settings"]["condition"] for run in runs))
     yield f"Condition: {conditions}. Level: {each(_level)}. Played: {each(_playback)}"
     yield f"Model: {each(lambda run: run['model']) or 'none'}"
     llm = each(lambda run: _latency(run, "llm_latency"))
@@ -58,7 +57,11 @@ def describe_analyzer(analyzer: AnalyzerSettings) -> str:
         case {"kind": "timer", "seconds": seconds} | {"rule": {"points": [], "backstop_s": seconds}}:
             return f"No model. Ends the turn after {seconds:g} s of silence."
         case {"kind": "streaming", "rule": dict(rule)}:
-            times = [f"{point:g}" for point in rule["points"]]
+            times = [
+                f"{point:g}"
+                for point in rule["points"]
+                if point <= max(rule["backstop_s"], rule["points"][0])
+            ]
             points = listed(times) if len(times) <= 4 else f"{times[0]} to {times[-1]}"
             eager = " A lower score starts the reply early."
             return (
@@ -75,16 +78,16 @@ def describe_analyzer(analyzer: AnalyzerSettings) -> str:
 
 def analyzer_key(runs: Sequence[Summary]) -> Iterator[str]:
     others = [run for run in runs if _analyzer(run)["kind"] != "timer"]
-    for description, names in _analyzers_by(others, lambda run: describe_analyzer(_analyzer(run))).items():
-        yield f"{', '.join(names)}: {description}"
+    for description, users in _runs_by(others, lambda run: describe_analyzer(_analyzer(run))).items():
+        yield f"{_who(users, runs)}: {description}"
     if len(others) < len(runs):
         yield "timer:S: No model. Ends the turn after S seconds of silence."
-    if any(re.match(r"far\d", _analyzer(run)["name"]) for run in runs):
+    if any(re.match(r"far\d", _name(run)) for run in runs):
         yield _BUDGETS
 
 
 def platform_notes(runs: Sequence[Summary]) -> Iterator[str]:
-    if names := dict.fromkeys(_analyzer(run)["name"] for run in runs if "int8_overflows" in _analyzer(run)):
+    if names := dict.fromkeys(_name(run) for run in runs if "int8_overflows" in _analyzer(run)):
         yield _OVERFLOW.format(listed(names))
 
 
@@ -103,20 +106,31 @@ def timing_warnings(run: Summary) -> Iterator[str]:
 
 def name_among(run: Summary, rivals: Sequence[Summary]) -> str:
     """Its analyzer's name if that tells it from its rivals, whose condition is named already."""
-    name = _analyzer(run)["name"]
-    return name if [_analyzer(each)["name"] for each in rivals].count(name) == 1 else run["name"]
+    is_alone = list(map(_name, rivals)).count(_name(run)) == 1
+    return _name(run) if is_alone and not run.get("side") else run["name"]
 
 
 def _analyzer(run: Summary) -> AnalyzerSettings:
     return run["settings"]["analyzer"]
 
 
-def _analyzers_by(runs: Sequence[Summary], value_of: Callable[[Summary], str | None]) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for value, name in dict.fromkeys((value_of(run), _analyzer(run)["name"]) for run in runs):
-        if value:
-            names.setdefault(value, []).append(name)
-    return names
+def _name(run: Summary) -> str:
+    return _analyzer(run)["name"]
+
+
+def _runs_by(runs: Sequence[Summary], value_of: Callable[[Summary], str | None]) -> dict[str, list[Summary]]:
+    values = list(map(value_of, runs))
+    return {
+        value: [run for run, its in zip(runs, values, strict=True) if its == value]
+        for value in values
+        if value
+    }
+
+
+def _who(some: Sequence[Summary], runs: Sequence[Summary]) -> str:
+    """An analyzer's name stands for all its runs."""
+    partly = {_name(run) for run in runs if run not in some}
+    return ", ".join(dict.fromkeys(run["name"] if _name(run) in partly else _name(run) for run in some))
 
 
 def _set(run: Summary) -> str:

@@ -73,10 +73,11 @@ def figure(run: Summary, key: str) -> str:
 
 
 def _pack(verdict: Verdict, named: dict[str, Compared]) -> tuple[str, str] | None:
-    promising = [name for name in verdict["runs"] if named[name]["best_trade_off"]]
-    names = [verdict["choice"] or verdict["baseline"], *promising * (verdict["outcome"] == "unclear")]
+    names = [verdict["choice"] or verdict["baseline"]]
+    if verdict["outcome"] == "unclear" and not named[verdict["baseline"]]["side"]:
+        names += [name for name in verdict["runs"] if named[name]["best_trade_off"]]
     for run in map(named.__getitem__, names):
-        if run["asked_as"] and not run["broken"] and verdict["outcome"] != "same":
+        if run["asked_as"] and not run["broken"] and run["side"] != "before" and verdict["outcome"] != "same":
             from harness.packing import pack_line
 
             analyzer, vad = run["settings"]["analyzer"], run["settings"]["vad"]

@@ -12,7 +12,7 @@ from statistics import median
 from typing import NamedTuple
 
 from harness.base.cache import recording_hash
-from harness.base.events import labelled
+from harness.base.events import LATE_MS, labelled
 from harness.base.pool import Pool, Task, local_pool
 from harness.base.progress import Progress, no_progress, notify
 from harness.options import ReplayOptions
@@ -31,8 +31,6 @@ from scenarios.sets import ScenarioSet
 
 Advance = Callable[[], None]
 
-# A frame this late (99th percentile) is about to be overtaken by the next.
-LATE_MS = 15.0
 _MOST_OVERLAP = 6
 
 

@@ -80,7 +80,7 @@ def summarise(run: Run) -> Summary:
     record, settings, cost = run.record, run.record.settings, run.record.cost
     paced, figures = run.paced_outcomes, measure(run.outcomes)
     if settings["clock"] == "fast":
-        figures["late_ms_p99"] = measure(paced)["late_ms_p99"]
+        figures["late_ms_p99"] = measure(paced, keys=())["late_ms_p99"]
     words = record.scenarios.words or {"placeholders": record.scenarios.silences}
     as_it_ran = run.llm_latency == settings["llm_latency"]
     return {

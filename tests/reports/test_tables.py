@@ -254,3 +254,13 @@ def test_a_run_that_answers_its_turn_ends_but_hears_few_of_its_pauses_is_broken(
 def test_the_heading_says_whose_setting_was_changed(replay, saved, tmp_path):
     run = edited(write_run(tmp_path, saved.found, patient), settings__vad__stop_secs=0.3)
     assert "defaults: VAD stop_secs 0.3 for patient" in words(replay("compare", saved.hasty, run))
+
+
+def test_the_key_tells_two_folders_rules_apart_and_stops_at_their_backstops(replay, saved, tmp_path):
+    for folder, backstop in (("main", 3), ("pr", 1)):
+        asked = AnalyzerOptions(analyzer=["far15"], baseline="none", model="bundled", backstop=backstop)
+        [rule] = choose_analyzers(asked)
+        run = write_run(tmp_path / folder, saved.found, patient, "far15")
+        edited(run, settings__analyzer={"name": "far15", **rule.describe()})
+    said = words(replay("compare", "main", "pr"))
+    assert re.search(r"far15 main: [^:]* 0.2, 0.5 and 1.2 s .* far15 pr: [^:]* 0.2 and 0.5 s of", said)
