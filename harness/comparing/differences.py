@@ -74,13 +74,12 @@ def _judged(metric: Metric, change: float, interval: Interval | None, resamples:
     if interval is None:
         return Difference(value=value, low=None, high=None, verdict="noise")
     low, high = (round(float(end), 6) for end in interval)
+    found = Difference(value=value, low=low, high=high, verdict="noise")
     if value == 0 or (metric.unit == "s" and abs(value) < JITTER_S):
-        return Difference(value=value, low=low, high=high, verdict="noise")
+        return found
     if low <= 0 <= high:
-        needed = resamples.more_needed(value, (low, high))
-        return Difference(value=value, low=low, high=high, verdict="noise", conversations_needed=needed)
-    better = (value > 0) == metric.higher_is_better
-    return Difference(value=value, low=low, high=high, verdict="better" if better else "worse")
+        return {**found, "conversations_needed": resamples.more_needed(value, (low, high))}
+    return {**found, "verdict": "better" if (value > 0) == metric.higher_is_better else "worse"}
 
 
 def changed_silences(baseline: Sequence[Outcome], run: Sequence[Outcome]) -> int:

@@ -1,5 +1,6 @@
 """A verdict in plain words, the same in the terminal and on the page."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -42,17 +43,15 @@ def how_many_more(conversations: int) -> str:
 
 def cautions(runs: Sequence[Summary]) -> list[str]:
     """Why a run's figures can't be taken as they stand."""
-    names: dict[str, list[str]] = {}
+    names = defaultdict(list)
     for run in runs:
         if fault := run["broken"]:
-            words = f"broken, so never chosen: {fault['why']}; {fault['try']}."
-            names.setdefault(words, []).append(run["name"])
+            names[f"broken, so never chosen: {fault['why']}; {fault['try']}."].append(run["name"])
         if fitted := run["fitted_here"]:
             words = f"its {fitted['what']} was fitted on {fitted['silences']} of these silences."
             if (held_out := METRICS[SPLITS].of(fitted["held_out"] or {})) is not None:
                 words += f" Held out, it cut the caller off in {held_out:.0%} of pauses."
-            words += " This replay flatters it; try calls that it has not seen."
-            names.setdefault(words, []).append(run["name"])
+            names[f"{words} This replay flatters it; try calls that it has not seen."].append(run["name"])
     return [f"{', '.join(its)}: {words}" for words, its in names.items()]
 
 

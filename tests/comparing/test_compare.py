@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from harness.reports.verdict import how_many_more
 from tests.comparing.saved import save_run, silences
 
 
@@ -40,6 +41,10 @@ def test_the_table_judges_each_difference_and_fits_the_terminal(replay, pair):
     assert "under 0.5 s (20 pauses)" in words
     assert max(map(len, table.splitlines())) <= 80
     assert "…" not in table
+
+
+def test_an_estimate_of_more_conversations_stops_at_a_thousand():
+    assert [how_many_more(count) for count in (490, 35000)] == ["about 490", "over 1,000"]
 
 
 def test_one_conversation_is_compared_and_said_to_speak_for_itself_alone(replay):
