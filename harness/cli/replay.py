@@ -37,6 +37,7 @@ def replay(
     from harness.reports.verdict import cautions
     from harness.running.replay import run_replay
     from harness.sources.fetch import fetch_set
+    from harness.sources.lookup import doubt_about_sample
     from harness.store.read import Run
 
     limits = parse_limits(require, replay_paths())
@@ -45,7 +46,8 @@ def replay(
     shown_early = False
 
     def show_outcomes(runs: list[Compared]) -> None:
-        output.show(outcomes_report(runs, output.width()) + (published_table(runs) if published else []))
+        theirs = published_table(runs, doubt_about_sample()) if published else []
+        output.show(outcomes_report(runs, output.width()) + theirs)
 
     def while_cost_is_measured(runs: list[Run]) -> None:
         nonlocal shown_early
@@ -61,7 +63,8 @@ def replay(
         saved = run_replay(options, progress, None if json else while_cost_is_measured)
     runs = compare_runs(saved, by, has_baseline=has_baseline)
     if json:
-        theirs = [{**run, "authors": authors_figures(run)} for run in runs] if published else runs
+        doubt = doubt_about_sample() if published else None
+        theirs = [{**run, "authors": authors_figures(run, doubt)} for run in runs] if published else runs
         output.show_json({"runs": theirs, "verdicts": verdicts(runs)})
         for caution in cautions(runs):
             output.say(f"warning: {caution}")

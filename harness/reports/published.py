@@ -23,22 +23,30 @@ _AUTHORS = {
 
 
 class Authors(TypedDict):
+    """`not_like_for_like` says how the run differs from theirs. If it does, no figure is judged."""
+
     source: str
+    not_like_for_like: list[str]
     figures: dict[str, float]
     inside_our_interval: dict[str, bool | None]
 
 
-def authors_figures(run: Summary) -> Authors | None:
-    """None if they published no such row."""
+def authors_figures(run: Summary, doubt: str | None) -> Authors | None:
+    """None if they published no such row. `doubt` is how the sample differs from theirs."""
     if run["name"] not in _AUTHORS:
         return None
     figures = dict(zip(_DECIMALS, _AUTHORS[run["name"]], strict=True))
-    inside = {key: _is_inside(run, key, value) for key, value in figures.items()}
-    return Authors(source=_SOURCE, figures=figures, inside_our_interval=inside)
+    unlike = [doubt] if doubt else []
+    if (run["n_complete"], run["n_incomplete"]) != (80, 80):
+        unlike.append("the authors replayed 80 turn ends and 80 pauses")
+    if "unpinned" in (run["model"] or ""):
+        unlike.append("the model's files are not the published ones")
+    inside = {key: None if unlike else _is_inside(run, key, value) for key, value in figures.items()}
+    return Authors(source=_SOURCE, not_like_for_like=unlike, figures=figures, inside_our_interval=inside)
 
 
-def published_table(runs: Sequence[Summary]) -> Document:
-    theirs = [(run, authors) for run in runs if (authors := authors_figures(run))]
+def published_table(runs: Sequence[Summary], doubt: str | None) -> Document:
+    theirs = [(run, authors) for run in runs if (authors := authors_figures(run, doubt))]
     headings = ("", "Ours", "Our 95% interval", "Authors'", "Inside")
     tables = [Table(run["name"], headings, [_row(run, its, key) for key in _DECIMALS]) for run, its in theirs]
     notes = [
@@ -46,11 +54,8 @@ def published_table(runs: Sequence[Summary]) -> Document:
         "time for a turn that never ends. Times are in seconds.",
         f"Authors' figures were not measured here. They are from {_SOURCE}.",
     ]
-    if any((run["n_complete"], run["n_incomplete"]) != (80, 80) for run, _ in theirs):
-        notes.append("Not like for like: the authors replayed 80 turn ends and 80 pauses.")
-    if any("unpinned" in (run["model"] or "") for run, _ in theirs):
-        notes.append("Not like for like: the model's files are not the published ones.")
-    return [*tables, "", *notes]
+    unlike = dict.fromkeys(reason for _, authors in theirs for reason in authors["not_like_for_like"])
+    return [*tables, "", *notes, *(f"Not like for like: {reason}." for reason in unlike)]
 
 
 def _as_published(key: str) -> Metric:

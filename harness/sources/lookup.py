@@ -52,8 +52,13 @@ def ami_labels(chosen: AmiSet, limit: int | None) -> ScenarioSet:
     return labels.limited(limit) if limit else labels
 
 
+def doubt_about_sample() -> str | None:
+    """How the ami160 that was fetched differs from the published one, if it does."""
+    return doubt_about_ami160(_ami_rows(AMI160))
+
+
 def warn_if_not_published(chosen: AmiSet) -> None:
-    if chosen == AMI160 and (doubt := doubt_about_ami160(_ami_rows(chosen))):
+    if chosen == AMI160 and (doubt := doubt_about_sample()):
         notify(f"warning: {doubt}")
 
 

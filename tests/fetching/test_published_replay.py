@@ -31,21 +31,37 @@ def test_the_authors_four_rows_are_replayed_with_their_rules_and_their_figures_m
     # A score of 0.9 passes far15's threshold at 0.5 s, and far10's only at 1.2 s.
     assert far10["commit_s"]["p50"] - far15["commit_s"]["p50"] == pytest.approx(0.7, abs=0.15)
     assert [run["published"]["split_rate"] for run in (far10, far15, eager)] == [0, 1, 1]
-    assert far15["authors"]["inside_our_interval"]["split_rate"] is False
-    assert far10["authors"]["inside_our_interval"]["split_rate"] is True
+    assert "not the published sample" in far10["authors"]["not_like_for_like"][0]
+    assert set(far10["authors"]["inside_our_interval"].values()) == {None}
     assert stock["authors"]["figures"] != far10["authors"]["figures"]
     assert {(run["scenarios"], run["model"]) for run in runs[1:]} == {("ami160", "published")}
     table = replay(*command).out
-    assert all(part in table for part in ("Authors'", "42.5%", "not measured here", "Not like for like"))
+    assert all(part in table for part in ("Authors'", "42.5%", "not measured here"))
+    assert "Not like for like: this ami160 is not the published sample" in table
     assert max(map(len, table.splitlines())) <= 80
 
 
-def test_a_figure_is_inside_if_it_could_have_been_rounded_from_inside():
+def far15_run(**changes):
     intervals = {"split_rate": (0.06, 0.2), "commit_s": {"p50": (1.194, 1.2), "p90": (1.2, 1.26)}}
-    inside = authors_figures({"name": "far15", "intervals": {"published": intervals}})["inside_our_interval"]
+    run = {"name": "far15", "model": "published", "n_complete": 80, "n_incomplete": 80}
+    return run | {"intervals": {"published": intervals}} | changes
+
+
+def test_a_figure_is_inside_if_it_could_have_been_rounded_from_inside():
+    inside = authors_figures(far15_run(), None)["inside_our_interval"]
     paths = ("split_rate", "commit_s.p50", "commit_s.p90", "response_s.mean")
     assert [inside[path] for path in paths] == [False, True, False, None]
-    assert authors_figures({"name": "timer:1"}) is None
+    assert authors_figures({"name": "timer:1"}, None) is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "doubt"),
+    [({}, "other times"), ({"n_complete": 10}, None), ({"model": "published (unpinned)"}, None)],
+)
+def test_no_figure_is_judged_on_another_sample_or_model(changes, doubt):
+    authors = authors_figures(far15_run(**changes), doubt)
+    assert len(authors["not_like_for_like"]) == 1
+    assert set(authors["inside_our_interval"].values()) == {None}
 
 
 @pytest.mark.parametrize(
