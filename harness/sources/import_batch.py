@@ -20,8 +20,9 @@ from scenarios.cells import listed
 from scenarios.errors import ScenarioError
 from scenarios.files import drafted
 from scenarios.importers.ami import Participant, hear_meeting, open_annotations, split_of
-from scenarios.importers.calls import Heard, Request, check_call, hear_call
+from scenarios.importers.calls import UNEQUAL_TRACKS, Heard, Request, check_call, hear_call, lined_up
 from scenarios.importers.pairing import Call, sort_into_calls, speaker_key
+from scenarios.importers.stamps import write_delayed
 from scenarios.labelling.outcome import Labelled, Rules, label_conversation
 from scenarios.labelling.silero import SileroCopy
 from scenarios.labelling.speech import Conversation
@@ -87,7 +88,7 @@ def _check_users(calls: Sequence[Call], users: Sequence[str], *, would_run: bool
 def _import_call(call: Call, name: str, request: Request, rules: Rules) -> Found:
     read = [file for labels in (call.labels, call.transcript) if labels for file in labels.files]
     try:
-        heard = hear_call(call, request)
+        heard = _hear_lined_up(call, request)
         found = Found(conversations=1, other_party=heard.other_party)
         found.add(
             _within_audio(label_conversation(Conversation(name, heard.speakers, heard.users), rules), heard)
@@ -111,6 +112,22 @@ def _import_call(call: Call, name: str, request: Request, rules: Rules) -> Found
         )
     found.remarks += [(note, name) for note in heard.notes]
     return found
+
+
+def _hear_lined_up(call: Call, request: Request) -> Heard:
+    call, copies = lined_up(call, request)
+    for path, (track, delay_s) in copies.items():
+        if not path.exists():
+            with writing_to(path), drafted(path) as draft:
+                write_delayed(track, delay_s, draft)
+    heard = hear_call(call, request)
+    if copies:
+        heard.notes = [note for note in heard.notes if note != UNEQUAL_TRACKS]
+        heard.notes.append(
+            "The tracks were lined up by the times in their names, so reply times may be a second out; "
+            "a recording with a channel for each party is exact"
+        )
+    return heard
 
 
 def _within_audio(labelled: Labelled, heard: Heard) -> Labelled:

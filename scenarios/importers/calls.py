@@ -17,7 +17,8 @@ from scenarios.audio import probe
 from scenarios.cells import listed
 from scenarios.errors import ScenarioError
 from scenarios.importers.label_formats import Entry
-from scenarios.importers.pairing import USUAL_USERS, Call, Labels, names_party, speaker_key
+from scenarios.importers.pairing import USUAL_USERS, Call, Labels, names_party, speaker_key, stems_of
+from scenarios.importers.stamps import started_after
 from scenarios.labelling.channels import excerpts, is_one_mix, speech_of
 from scenarios.labelling.mix import Split, share_out
 from scenarios.labelling.silero import SileroCopy, Track, loudness
@@ -26,6 +27,7 @@ from scenarios.recordings import readable
 from scenarios.words import Word, spread
 
 MAX_CHANNELS = 16
+UNEQUAL_TRACKS = "The tracks differ in length, and were taken to start together"
 # With less than this share of their words heard in a channel, a speaker is not in it.
 _AUDIBLE = 0.2
 # A word further than this from any speech was not heard.
@@ -65,6 +67,35 @@ class Heard:
 def check_call(call: Call, request: Request) -> None:
     """Refuse, with a `ScenarioError`, a call whose headers and labels show that it can't be labelled."""
     _check(call, request, _tracks(call, request.channel))
+
+
+def lined_up(call: Call, request: Request) -> tuple[Call, dict[Path, tuple[Path, float]]]:
+    """The call on its user's clock, and the copies that this takes, each with its track and delay."""
+    users = [] if "" in call.recordings else _user_tracks(call, _tracks(call, None), request)
+    first = next((file for party, file in call.recordings.items() if readable(party) in users), None)
+    delays = {party: first and started_after(file, first) for party, file in call.recordings.items()}
+    recordings, copies = dict(call.recordings), {}
+    for party, delay_s in delays.items():
+        if delay_s:
+            recordings[party] = _copy_path(request.audio_dir, call.recordings[party], delay_s)
+            copies[recordings[party]] = call.recordings[party], delay_s
+
+    def moved(labels: Labels | None) -> Labels | None:
+        """Only a track's own file is on that track's clock."""
+        if not labels or not copies:
+            return labels
+        own = {stem for file in labels.files for stem in stems_of(file)}
+        by = {
+            speaker_key(party): delays[party] for party, file in call.recordings.items() if file.stem in own
+        }
+        entries = [
+            entry._replace(span=Span(entry.span.start + delay_s, entry.span.end + delay_s, entry.span.text))
+            for entry in labels.entries
+            if entry.span.start + (delay_s := by.get(speaker_key(entry.speaker)) or 0) >= 0
+        ]
+        return replace(labels, entries=entries)
+
+    return Call(call.place, recordings, moved(call.labels), moved(call.transcript)), copies
 
 
 def hear_call(call: Call, request: Request) -> Heard:
@@ -235,7 +266,7 @@ def _from_channels(
             heard.words.setdefault(track.path, []).extend(words)
     lengths = [probe(track.path).duration_s for track in tracks.values()]
     if max(lengths) - min(lengths) > 1:
-        heard.notes.append("The tracks differ in length, and were taken to start together")
+        heard.notes.append(UNEQUAL_TRACKS)
     return heard
 
 
@@ -262,7 +293,8 @@ def _from_one_channel(
             theirs = [span for other in others for span in (*shares[other], *said[other])]
             unclaimed = [region for region in speech if not mine.overlapping(region)]
             split = Split(track.path, track.channel, user.speaker.regions, sorted(theirs + unclaimed))
-            user = User(user.speaker, _split_path(request.audio_dir, split, words), 0)
+            path = _copy_path(request.audio_dir, split.mix, (replace(split, mix=Path()), words))
+            user = User(user.speaker, path, 0)
             heard.splits[user.audio] = split
         heard.users.append(user)
         for who in words.keys() & present.keys():
@@ -271,12 +303,12 @@ def _from_one_channel(
     return heard
 
 
-def _split_path(folder: Path, split: Split, words: dict[str, list[Span]]) -> Path:
+def _copy_path(folder: Path, recording: Path, changes: object) -> Path:
     """Named for all that goes into it, so that it never replaces what an earlier manifest plays."""
-    with split.mix.open("rb") as file:
+    with recording.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-    digest.update(repr((replace(split, mix=Path()), words)).encode())
-    return folder / f"import-{digest.hexdigest()[:10]}" / f"{readable(split.mix.stem)}.flac"
+    digest.update(repr(changes).encode())
+    return folder / f"import-{digest.hexdigest()[:10]}" / f"{readable(recording.stem)}.flac"
 
 
 def _other_tracks(users: Iterable[User], tracks: dict[str, Track]) -> dict[Path, tuple[Path, int | None]]:

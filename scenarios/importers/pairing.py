@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import product
+from itertools import combinations_with_replacement, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from scenarios.audio import probe
 from scenarios.decoding import SUFFIXES
 from scenarios.errors import ScenarioError
 from scenarios.importers.label_formats import Entry, read_audacity, read_rttm, read_textgrid
+from scenarios.importers.stamps import at_nearby_times, without_track_id
 from scenarios.importers.transcripts import read_captions, read_json
 from scenarios.recordings import readable
 
@@ -31,6 +32,8 @@ _USUAL_OTHERS = {"bot", "agent", "assistant"}
 _EVERYONE = {"merged", "mixed", "mix", "combined", "composite", "both", "full", "stereo", "transcript"}
 
 Skipped = list[tuple[Path, str]]
+# A folder, and what stands before and after the party in a name.
+_Frame = tuple[Path, str, str]
 
 
 @dataclass
@@ -151,24 +154,23 @@ def sort_into_calls(
 
 
 def _parties(stems: Iterable[Path], users: Sequence[str]) -> dict[Path, _Party]:
-    """The names that differ from a user's only in the party, as `call_bot` does from `call_user`."""
-    stems = list(stems)
+    """The names that differ from a user's only in the party, as `call_bot` does from `call_user`.
+
+    They may also differ by a few seconds in a time, if only one user's name is that near.
+    """
+    names = {stem: without_track_id(stem.name) for stem in stems}
     # A diariser's 0 or A is no party's name here, or call_0 and call_1 would be one call.
     wanted = [user for user in users if len(user) > 1 and user[0].isalpha()] if users else USUAL_USERS
-    groups: dict[tuple[Path, str, str], dict[Path, str]] = {
-        (stem.parent, stem.name[: found.start()], stem.name[found.end() :]): {}
-        for stem, user in product(stems, wanted)
-        if (found := names_party(stem.name, user))
+    groups: dict[_Frame, dict[Path, str]] = {
+        (stem.parent, name[: found.start()], name[found.end() :]): {}
+        for (stem, name), user in product(names.items(), wanted)
+        if (found := names_party(name, user))
     }
-    for stem in stems:
-        words = list(re.finditer(r"[^\W_]+", stem.name))
-        cuts = (
-            (a.start(), b.end()) for a, b in product(words, words) if a[0][0].isalpha() and a.end() <= b.end()
-        )
-        for start, end in sorted(cuts, key=lambda cut: cut[1] - cut[0]):
-            if (group := groups.get((stem.parent, stem.name[:start], stem.name[end:]))) is not None:
-                group[stem] = stem.name[start:end]
-                break
+    for stem, name in names.items():
+        fits = _fits(stem.parent, [name], groups) or _fits(stem.parent, at_nearby_times(name), groups)
+        if len(fits) == 1:
+            ((frame, party),) = fits
+            groups[frame][stem] = party
     usual = {*map(str.casefold, wanted), *_USUAL_OTHERS, *_EVERYONE}
     parties = {}
     for (folder, before, after), group in groups.items():
@@ -178,6 +180,20 @@ def _parties(stems: Iterable[Path], users: Sequence[str]) -> dict[Path, _Party]:
             if len(group) > 1 and (name.casefold() in usual or not has_bot):
                 parties[stem] = _Party(place, "" if name.casefold() in _EVERYONE else name)
     return parties
+
+
+def _fits(folder: Path, names: Sequence[str], frames: Collection[_Frame]) -> list[tuple[_Frame, str]]:
+    """For each name that fits a frame, that frame and the shortest party with which it does."""
+    fits = []
+    for name in names:
+        words = list(re.finditer(r"[^\W_]+", name))
+        cuts = [
+            ((folder, name[: a.start()], name[b.end() :]), name[a.start() : b.end()])
+            for a, b in combinations_with_replacement(words, 2)
+            if a[0][0].isalpha()
+        ]
+        fits += sorted((cut for cut in cuts if cut[0] in frames), key=lambda cut: len(cut[1]))[:1]
+    return fits
 
 
 def _recorded_calls(

@@ -131,6 +131,7 @@ def test_quiet_calls_are_labelled_as_loud_ones_are(replay, call, gains):
     [
         ("call_user.wav", "call_bot.wav", ()),
         ("user_20250315_1234.wav", "bot_20250315_1234.flac", ("--user-channel", 0)),
+        ("user_20250315_123459.wav", "bot_20250315_123500.wav", ()),
         ("room-7/ann.ogg", "room-7/agent-AJ_x9.ogg", ("--user", "Ann")),
     ],
 )
@@ -143,6 +144,29 @@ def test_a_track_for_each_party_is_one_call(replay, call, user, bot, flags):
     assert [speaker["is_user"] for speaker in summary["speakers"]].count(True) == 1
     assert summary["reply_s"]["p50"] == pytest.approx(4, abs=0.3)
     assert Path(bot).name in Path("silences.review/import.json").read_text()
+
+
+@pytest.mark.parametrize(("stamp", "late_s"), [("101502", 3), ("101457", -2)])
+def test_livekits_tracks_are_lined_up_by_the_times_in_their_names(replay, call, stamp, late_s):
+    bot = np.pad(call[:, 1], (32_000, 0))[(2 + late_s) * 16_000 :]
+    record(Path("calls/room-user-2025-03-01T101459-TR_a1.ogg"), call[:, 0])
+    track = record(Path(f"calls/room-agent-2025-03-01T{stamp}-TR_b2.ogg"), bot)
+    cue = f"00:{9.5 - late_s:06.3f} --> 00:{11.5 - late_s:06.3f}"
+    track.with_suffix(".vtt").write_text(f"WEBVTT\n\n{cue}\nlet me look\n")
+    summary, silences = imported(replay, "calls")
+    assert_the_calls_labels(silences)
+    assert {silence.audio.name for silence in silences} == {"room-user-2025-03-01T101459-TR_a1.ogg"}
+    assert not summary["skipped"]
+    assert "may be a second out" in summary["notes"][0]
+    assert "silences-audio" in Path("silences.review/import.json").read_text()
+
+
+def test_a_track_that_could_be_of_two_calls_is_in_neither(replay, call):
+    for name in ("user 101500", "user 101504", "agent 101502", "user 111500", "agent 111501", "agent 121500"):
+        record(Path("calls", name.replace(" ", "-2025-03-01T") + ".wav"), call[:, int("agent" in name)])
+    summary, silences = imported(replay, "calls", "--jobs", 1)
+    assert {silence.audio.name for silence in silences} == {"user-2025-03-01T111500.wav"}
+    assert len(summary["skipped"]) == 4
 
 
 def test_tracks_are_paired_within_their_own_call_and_its_mix_is_passed_over(replay, call):
