@@ -24,14 +24,16 @@ TEXT_WORDS = 30
 GOES_ON_OVER_S = 1.8
 # Or they wait for the other to stop, if that is soon, and go on faster than anyone answers.
 FALSE_START_S, STRAIGHT_AFTER_S = 2.0, 0.5
+# No bot stops this soon after the user starts, so a reply that does had ended by itself.
+REACTION_S = 0.2
 # The longest "mm-hm", if its words are unknown and if they are known.
 HUM_S, ASSENT_S = 0.7, 1.5
 _HUM = r"m+-?h+m+|m{2,}|h+m+|u+h+[- ]?h+u+h+|u+[hm]+|a+h+|o+h+"
 _ASSENT = r"yeah|yes|yep|yup|ok|okay|right|alright|all right|sure|i see|got it|good|great|thanks|thank you"
 _ONLY_HUMS = re.compile(rf"(?:\W*(?:{_HUM})\b)+\W*", re.IGNORECASE)
 _ONLY_ASSENT = re.compile(rf"(?:\W*(?:{_HUM}|{_ASSENT})\b)+\W*", re.IGNORECASE)
-_ANSWER = re.compile(r"\W*((u+[hm]+|oh)\W+)?(yes|no|nope)\b", re.IGNORECASE)
-_RESPONSE = re.compile(rf"\W*(no|{_ASSENT})\b", re.IGNORECASE)
+_ANSWER = re.compile(r"\W*((u+[hm]+|oh)\W+)?(yes|yeah|yep|no|nope|pardon)\b", re.IGNORECASE)
+_RESPONSE = re.compile(rf"\W*(no|{_ASSENT}|you(r|'re) welcome|you too|(good)?bye)\b", re.IGNORECASE)
 
 REASONS = {
     "no_floor": "someone else was speaking too",
@@ -180,7 +182,8 @@ def _resumed(t: float, regions: Timeline, utterances: Timeline) -> Span | None:
 
 def _is_exchange(stop: _Stop, reply: Span, resumed: Span, rules: Rules) -> bool:
     """Whether the words show that `reply` was a turn of its own, however brief it was or soon answered."""
-    is_between = reply.start < reply.end <= resumed.start and reply.start - stop.t <= rules.reply_within_s
+    had_ended = reply.start < resumed.start and reply.end - resumed.start < REACTION_S
+    is_between = had_ended and reply.seconds > 0 and reply.start - stop.t <= rules.reply_within_s
     if not (rules.short_answers and is_between and reply.text) or _ONLY_HUMS.fullmatch(reply.text[:80]):
         return False
     is_answer = "question" in tags_of(stop.words) or _ANSWER.match(reply.text)

@@ -79,6 +79,10 @@ def test_calls_and_meetings_have_their_own_rules(user, other, in_a_call, in_a_me
         pytest.param((2.6, 6), (6.2, 8), "complete", id="answers a long reply at once"),
         pytest.param((2.6, 4, "For how many?"), (4.3, 6, "four of us"), "complete", id="answers a question"),
         pytest.param((2.6, 3, "No."), (3.2, 6, "then I'll wait"), "complete", id="goes on after an answer"),
+        pytest.param((2.6, 3.1, "uh no"), (3, 6, "and do you smoke"), "complete", id="overlaps an answer"),
+        pytest.param((2.6, 3.4, "Yes, I"), (3, 6, "on Friday"), "cut-off", id="stops an answer"),
+        pytest.param((2.6, 3.2, "pardon me"), (3.4, 6, "I had it"), "complete", id="repeats when asked"),
+        pytest.param((2.6, 3.7, "take care now"), (4, 5, "you too, bye"), "complete", id="says goodbye"),
         pytest.param((2.6, 3.4, "Mm-hmm."), (3.2, 6), "incomplete", id="the other hums"),
     ],
 )
