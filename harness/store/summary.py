@@ -15,6 +15,7 @@ from harness.store.record import FittedHere
 # Less than the distance between two decision points, and well above scheduling noise.
 _SAME_DECISION_S = 0.15
 _MOST_UNANSWERED = 0.25
+_MOST_DEAF = 0.5
 _MOST_UNSERVED = 0.1
 # A bot may use the stop timeout as its backstop, but not for nearly every turn.
 _MOST_TIMED_OUT = 0.75
@@ -177,6 +178,9 @@ def why_broken(outcomes: Sequence[Outcome]) -> Broken | None:
             [((cause, remedy), count)] = Counter(map(_cause, missed)).most_common(1)
             mostly = "" if count == len(missed) else "mostly "
             return {"why": f"{len(missed)} of {len(among)} {what}, {mostly}because {cause}", "try": remedy}
+    # The simulated STT says its words whatever the audio holds, and they alone can open and end turns.
+    if _too_many(deaf := sum(end.vad_offset_s is None for end in ends), len(ends), _MOST_DEAF):
+        return {"why": f"the VAD heard no speech before {deaf} of {len(ends)} turn ends", "try": _DEAF[1]}
     return None
 
 

@@ -180,6 +180,12 @@ def test_a_strategy_that_leaves_nearly_every_turn_to_the_stop_timeout_is_broken(
     assert why_broken([rescued, scored(ANSWERED)] * 2) is None
 
 
+def test_turns_that_only_transcripts_opened_and_ended_do_not_hide_a_deaf_vad():
+    deaf = scored("turn_start@-2 commit@1")
+    assert why_broken([deaf] * 3)["why"] == "the VAD heard no speech before 3 of 3 turn ends"
+    assert why_broken([deaf, scored(ANSWERED)] * 2) is None
+
+
 def test_pauses_alone_are_broken_if_no_turn_opens():
     assert why_broken([scored("", 0.5)] * 3)["why"].startswith("3 of 3 silences had no turn open")
     assert why_broken([scored("speech@-2", 0.5)] * 3) is None
