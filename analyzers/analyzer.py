@@ -96,11 +96,6 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
 
     def set_sample_rate(self, sample_rate: int) -> None:
         super().set_sample_rate(sample_rate)
-        if self._strategy and self._rule.uses_words and self._transcript is None:
-            raise AnalyzerError(
-                "this rule reads the caller's words, which Pipecat's strategy doesn't pass on; "
-                "use TurnAnalyzerEagerUserTurnStopStrategy"
-            )
         self._open_stream()
 
     def update_vad_stop_secs(self, vad_stop_secs: float) -> None:
@@ -138,6 +133,14 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
             self._strategy.create_task(self._strategy.push_frame(metrics))
         self._ending_announced = False
         self._forget_turn()
+
+    def _join_pipeline(self) -> None:
+        super()._join_pipeline()
+        if self._strategy and self._rule.uses_words and self._transcript is None:
+            raise AnalyzerError(
+                "this rule reads the caller's words, which Pipecat's strategy doesn't pass on; "
+                "use TurnAnalyzerEagerUserTurnStopStrategy"
+            )
 
     def _hear(self, pcm: bytes, is_speech: bool) -> EndOfTurnState:
         if is_speech and not self._stream.speaking:

@@ -4,13 +4,14 @@ import asyncio
 import time
 from abc import abstractmethod
 
+from loguru import logger
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, EndOfTurnState
-from pipecat.frames.frames import ErrorFrame, InputAudioRawFrame, VADUserStoppedSpeakingFrame
+from pipecat.frames.frames import ErrorFrame, InputAudioRawFrame
 from pipecat.metrics.metrics import MetricsData
 from pipecat.processors.frame_processor import FrameDirection
 from pipecat.turns.user_stop import BaseUserTurnStopStrategy
 
-from analyzers.compat import STOP_TIMEOUT_S, held_by_caller, stop_timeout_s
+from analyzers.compat import STOP_TIMEOUT_S, held_by_caller, stop_timeout_s, vad_delay_s
 from analyzers.errors import AnalyzerError
 from analyzers.features import SAMPLE_RATE
 
@@ -39,7 +40,7 @@ class ClockedAnalyzer(BaseTurnAnalyzer):
         self._vad_stop_secs = vad_stop_secs
         self._strategy: BaseUserTurnStopStrategy | None = None
         self._clock: asyncio.Task[None] | None = None
-        self._in_turn = self._vad_hears_speech = self._in_silence = False
+        self._in_turn = self._vad_hears_speech = self._in_silence = self._warned_of_pipeline = False
         self._odd_byte = b""
         self._last_frame_at = self._heard_until = time.monotonic()
         self._spacing_s = self._filled_s = 0.0
@@ -55,19 +56,21 @@ class ClockedAnalyzer(BaseTurnAnalyzer):
 
     def set_sample_rate(self, sample_rate: int) -> None:
         super().set_sample_rate(sample_rate)
-        self._strategy = held_by_caller(BaseUserTurnStopStrategy)
-        self._check_backstop()
+        self._join_pipeline()
 
     def update_vad_start_secs(self, vad_start_secs: float) -> None:
-        self._vad_hears_speech, self._in_silence = True, False
-        self._last_frame_at = self._heard_until = time.monotonic()
-        self._spacing_s = self._filled_s = 0.0
+        self._note_speech()
 
     def update_vad_stop_secs(self, vad_stop_secs: float) -> None:
         """Say how much silence has already passed when the VAD reports a stop. A pipeline needn't."""
         self._vad_stop_secs = vad_stop_secs
 
     def append_audio(self, buffer: bytes, is_speech: bool) -> EndOfTurnState:
+        # A user's wrapper around this analyzer may pass on little more than the audio.
+        if is_speech and not (self._strategy or self._in_turn):
+            self._join_pipeline()
+        if is_speech and self._strategy and not self._vad_hears_speech:
+            self._note_speech()
         now = time.monotonic()
         if not buffer and self._in_silence and self._until_overdue() <= 0:
             return self._hear(self._fill(now - self._heard_until), False)
@@ -88,14 +91,13 @@ class ClockedAnalyzer(BaseTurnAnalyzer):
         return self._hear(pcm, is_speech)
 
     async def analyze_end_of_turn(self) -> Verdict:
-        vad_stop = held_by_caller(VADUserStoppedSpeakingFrame)
-        if not vad_stop:
+        if not self._vad_hears_speech:
             return await self._judge()
-        self.update_vad_stop_secs(vad_stop.stop_secs)
-        if self._vad_hears_speech and self._until_overdue() <= 0:
+        self._read_vad_delay()
+        if self._until_overdue() <= 0:
             # The VAD gave up waiting for frames, so the silence that it reports was never delivered.
-            self._hear(self._fill(min(vad_stop.stop_secs, time.monotonic() - self._heard_until)), True)
-        self._vad_hears_speech = self._in_silence = False
+            self._hear(self._fill(min(self._vad_stop_secs, time.monotonic() - self._heard_until)), True)
+        self._vad_hears_speech = False
         verdict = await self._judge()
         self._in_silence = self._in_turn
         if self._in_silence and self._strategy and (not self._clock or self._clock.done()):
@@ -129,6 +131,35 @@ class ClockedAnalyzer(BaseTurnAnalyzer):
     def _discount(self, samples: int) -> None:
         """The next samples don't lengthen the silence."""
 
+    def _join_pipeline(self) -> None:
+        """Find the strategy that is calling, if any, and refuse one that can't keep to the settings."""
+        self._strategy = strategy = held_by_caller(BaseUserTurnStopStrategy)
+        if not strategy or self._backstop_s <= STOP_TIMEOUT_S:
+            return
+        can_wait = type(strategy).decision_scheduled is not BaseUserTurnStopStrategy.decision_scheduled
+        if not can_wait and self._backstop_s > (timeout := stop_timeout_s()):
+            raise AnalyzerError(
+                f"Pipecat's {timeout:g} s stop timeout would cut a backstop of {self._backstop_s:g} s short; "
+                "use TurnAnalyzerEagerUserTurnStopStrategy, or raise `user_turn_stop_timeout`"
+            )
+
+    def _note_speech(self) -> None:
+        self._vad_hears_speech, self._in_silence = True, False
+        self._last_frame_at = self._heard_until = time.monotonic()
+        self._spacing_s = self._filled_s = 0.0
+
+    def _read_vad_delay(self) -> None:
+        delay_s = vad_delay_s(self._strategy)
+        if delay_s is not None:
+            self.update_vad_stop_secs(delay_s)
+        if (delay_s is None or not self._strategy) and not self._warned_of_pipeline:
+            self._warned_of_pipeline = True
+            logger.warning(
+                f"{type(self).__name__} can't see its pipeline, so it takes the VAD's `stop_secs` to be "
+                f"{self._vad_stop_secs:g} s and may miss that frames have stopped; "
+                "give it directly to TurnAnalyzerUserTurnStopStrategy or a subclass"
+            )
+
     def _samples(self, seconds: float) -> int:
         return round(seconds * self.sample_rate)
 
@@ -150,13 +181,3 @@ class ClockedAnalyzer(BaseTurnAnalyzer):
                 except Exception as error:  # as Pipecat reports one in a real frame, and goes on
                     failure = ErrorFrame(f"Error processing frame: {error}", exception=error)
                     await strategy.push_frame(failure, FrameDirection.UPSTREAM)
-
-    def _check_backstop(self) -> None:
-        if not self._strategy or self._backstop_s <= STOP_TIMEOUT_S:
-            return
-        can_wait = type(self._strategy).decision_scheduled is not BaseUserTurnStopStrategy.decision_scheduled
-        if not can_wait and self._backstop_s > (timeout := stop_timeout_s()):
-            raise AnalyzerError(
-                f"Pipecat's {timeout:g} s stop timeout would cut a backstop of {self._backstop_s:g} s short; "
-                "use TurnAnalyzerEagerUserTurnStopStrategy, or raise `user_turn_stop_timeout`"
-            )

@@ -80,8 +80,16 @@ def held_by_caller(kind: type[Found]) -> Found | None:
     return None
 
 
+def vad_delay_s(strategy: object) -> float | None:
+    """The `stop_secs` of the VAD stop that is being handled. In another task, only the strategy has it."""
+    from pipecat.frames.frames import VADUserStoppedSpeakingFrame
+
+    stop = held_by_caller(VADUserStoppedSpeakingFrame)
+    return stop.stop_secs if stop else getattr(strategy, "_stop_secs", None)
+
+
 def stop_timeout_s() -> float:
-    """The `user_turn_stop_timeout` of the pipeline that is calling."""
+    """The `user_turn_stop_timeout` of the pipeline that is calling, or failing that Pipecat's default."""
     return getattr(_calling_controller(), "_user_turn_stop_timeout", STOP_TIMEOUT_S)
 
 

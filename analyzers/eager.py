@@ -57,6 +57,7 @@ class TurnAnalyzerEagerUserTurnStopStrategy(TurnAnalyzerUserTurnStopStrategy):
 
     async def cleanup(self) -> None:
         self._reply.close()
+        self._reply = EarlyReply(*self._reply_settings)
         await super().cleanup()
 
     async def process_frame(self, frame: Frame) -> None:

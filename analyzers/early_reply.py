@@ -135,6 +135,7 @@ class WatchedReply(EarlyReply):
         self._perception: list[PerceptionSignal] | None = None
         self._perception_is_known = True
         self._other_requests: set[int] = set()
+        self._running_tools: set[str] = set()
         self._assistant_asked_at = 0.0
         self._request: LLMContextFrame | None = None
         self._prompt: _Prompt | None = None
@@ -171,7 +172,8 @@ class WatchedReply(EarlyReply):
             self._give_up(self._obstacle)
         # Behind another request, a speculation could neither be withdrawn nor know the context it will meet.
         busy = self._other_requests or time.monotonic() < self._assistant_asked_at + _ON_ITS_WAY_S
-        if busy or not self._possible or not self._perception_is_known:
+        # A running tool speaks through the LLM service, which would hold that back with the reply.
+        if busy or self._running_tools or not self._possible or not self._perception_is_known:
             return None
         return self._message() if self._aggregator.aggregation_string() else None
 
@@ -300,7 +302,12 @@ class WatchedReply(EarlyReply):
         self._other_requests.discard(frame.id)
 
     async def _llm_pushes(self, _: Any, frame: Frame) -> None:
-        if isinstance(frame, frames.UserTurnResponseCancelFrame | frames.ErrorFrame):
+        if isinstance(frame, frames.FunctionCallInProgressFrame):
+            self._running_tools.add(frame.tool_call_id)
+        elif isinstance(frame, frames.FunctionCallResultFrame | frames.FunctionCallCancelFrame):
+            if getattr(getattr(frame, "properties", None), "is_final", True):
+                self._running_tools.discard(frame.tool_call_id)
+        elif isinstance(frame, frames.UserTurnResponseCancelFrame | frames.ErrorFrame):
             self._lost |= self._taken_up.is_set()
             if self._releasing:  # it gave the reply up, say for a function call, with the release on its way
                 self._releasing = False

@@ -1,8 +1,13 @@
 """Turns end on the clock when frames stop."""
 
+import asyncio
+
 import pytest
+from loguru import logger
+from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer
 from pipecat.frames.frames import ErrorFrame
 
+from analyzers.rules import Rule
 from analyzers.timer import TimerAnalyzer
 from tests.analyzers.calls import analyzer_for, both_strategies, call
 
@@ -80,3 +85,55 @@ def test_an_exception_on_the_clock_is_reported_and_the_backstop_still_comes(scri
     played = call(analyzer_for(scripted(0.1)), script)
     assert ends_at(played) == 3.0
     assert {frame.exception for frame in played.pushed if isinstance(frame, ErrorFrame)} == {encoder.error}
+
+
+def test_a_commit_that_is_held_for_a_sound_needs_no_frame_either(scripted):
+    async def script(caller):
+        await caller.turn(0.3)
+        await caller.murmur(0.3)
+        await caller.lose_frames(4)
+
+    rule = Rule(points=(0.5,), commit=(0,), hold_s=0.8)
+    assert ends_at(call(analyzer_for(scripted(0.5), rule), script)) == 0.87
+
+
+class Wrapped(BaseTurnAnalyzer):
+    """A user's wrapper that passes on only what it must, and asks from another task."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    speech_triggered = property(lambda self: self.inner.speech_triggered)
+    params = property(lambda self: self.inner.params)
+
+    def append_audio(self, buffer, is_speech):
+        return self.inner.append_audio(buffer, is_speech)
+
+    async def analyze_end_of_turn(self):
+        return await asyncio.create_task(self.inner.analyze_end_of_turn())
+
+    def clear(self):
+        self.inner.clear()
+
+
+@both_strategies
+@pytest.mark.parametrize("frames_until", [0.9, 3])
+def test_a_wrapper_hides_neither_the_vads_delay_nor_the_clock(scripted, strategy, frames_until):
+    analyzer = Wrapped(analyzer_for(scripted(0.85)))
+    assert ends_at(call(analyzer, muted_after(frames_until), strategy=strategy, vad_stop_secs=0.8)) == 1.2
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_an_analyzer_that_cannot_see_its_pipeline_says_so_once(monkeypatch, blind):
+    async def script(caller):
+        await caller.turn()
+        await caller.turn()
+
+    for module in ("compat", "clocked") * blind:
+        monkeypatch.setattr(f"analyzers.{module}.held_by_caller", lambda kind: None)
+    said = []
+    sink = logger.add(said.append, level="WARNING")
+    call(TimerAnalyzer(), script)
+    logger.remove(sink)
+    assert sum("can't see its pipeline" in line for line in said) == blind

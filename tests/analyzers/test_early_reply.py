@@ -88,6 +88,15 @@ class Speaker(Relay):
             self.heard_at.append(asyncio.get_running_loop().time())
 
 
+async def search(params):
+    """A tool that outlives its turn, and reports its progress through the LLM service."""
+    for progress in (frames.TTSSpeakFrame("Still looking."), frames.LLMMessagesAppendFrame([note("Half.")])):
+        await asyncio.sleep(2.03)
+        await params.llm.push_frame(progress)
+    await asyncio.sleep(2.03)
+    await params.result_callback({"found": True})
+
+
 class EchoLLM(LLMService):
     """Calls a tool when asked to look something up, and finds a turn that ends in "and" incomplete."""
 
@@ -96,6 +105,7 @@ class EchoLLM(LLMService):
         self.latency_s, self.marks_turns, self.calls, self.fails_early = latency_s, marks_turns, [], False
         self.prompt = None
         self.register_function("look_up", lambda params: params.result_callback({"found": True}))
+        self.register_function("search", search, cancel_on_interruption=False)
 
     async def process_frame(self, frame, direction):
         await super().process_frame(frame, direction)
@@ -111,8 +121,10 @@ class EchoLLM(LLMService):
             if frame.speculation and self.fails_early:
                 return await self.push_frame(frames.ErrorFrame("overloaded"), FrameDirection.UPSTREAM)
             await asyncio.sleep(self.latency_s)
-            if last.endswith("lookup"):
-                call = frames.FunctionCallFromLLM("look_up", f"call{len(context.messages)}", {}, context)
+            if last.endswith(("look_up", "search")):
+                call = frames.FunctionCallFromLLM(
+                    last.split()[-1], f"call{len(context.messages)}", {}, context
+                )
                 await self.run_function_calls([call])
             elif self.marks_turns:
                 await self._push_llm_text("◐" if last.endswith("and") else "● Yes.")
@@ -152,7 +164,8 @@ EVENTS = {
     "perception": lambda bot, word: sounding(word),
     "bare perception": lambda bot, word: final("", perception=sounding(word).perception),
     "incomplete": lambda bot, word: final("and"),
-    "tool call": lambda bot, word: final("lookup"),
+    "tool call": lambda bot, word: final("look_up"),
+    "slow tool call": lambda bot, word: final("search"),
     "interruption": lambda bot, word: frames.InterruptionFrame(),
     "interruption from below": lambda bot, word: bot.speaker.broadcast_interruption(),
     "run": lambda bot, word: frames.LLMRunFrame(),
@@ -338,6 +351,16 @@ def test_a_context_that_is_changed_on_its_way_to_the_llm_ends_early_replies(mode
 def test_a_function_call_that_races_the_commit_is_still_made(model, latency_s):
     steps = ["speak", 0.3, "tool call", "stop", 6]
     assert assert_same_replies(model, steps, latency_s=latency_s)[0].heard
+
+
+@pytest.mark.parametrize("pause_s", [2.6, 4.6], ids=["speaks", "adds a message"])
+def test_what_a_running_tool_sends_is_not_held_behind_an_early_reply(model, pause_s):
+    turn = ["speak", 0.3, "final", "stop"]
+    _, eager = assert_same_replies(
+        model, ["speak", 0.3, "slow tool call", "stop", pause_s, *turn, 6, *turn, 2]
+    )
+    assert "Still looking." in eager.heard
+    assert eager.calls[-1]
 
 
 def test_a_slow_stt_delays_the_one_call_until_its_final_transcript(model):

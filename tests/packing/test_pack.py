@@ -21,6 +21,7 @@ from pipecat.frames.frames import SpeechControlParamsFrame
 from analyzers import load_model
 from analyzers.compat import PIPECAT_VERSIONS
 from analyzers.rules import NEVER, FittedVad, Rule, RuleFile
+from analyzers.scorer import Scorer, WordWeights, word_features
 from harness.options import PackOptions
 from harness.packing import pack_line, run_pack
 from harness.pipeline.fast_clock import run_fast
@@ -128,10 +129,15 @@ def test_two_names_live_side_by_side_and_the_pack_line_makes_what_it_names(repla
     assert (second.stop_secs, two.VAD_PARAMS.stop_secs) == (2, 0.4)
 
 
-def test_a_replay_of_the_wheel_decides_as_the_rule_that_it_came_from(replay, installed):
-    name = "replayed"
-    installed(replay("pack", "far15", "--eager", "far15_gen30", "--name", name, "--json"))
-    both = ["--analyzer", "far15+far15_gen30", "--analyzer", f"{name}:stop_strategy", "--baseline", "none"]
+@pytest.mark.parametrize("name", ["named", "worded"])
+def test_a_replay_of_the_wheel_decides_as_the_rule_that_it_came_from(replay, installed, name):
+    source, pipeline = "far15+far15_gen30", []
+    if name == "worded":
+        scorer = Scorer(words=WordWeights(slope=-1, bias=1, hashed=dict.fromkeys(word_features("4 2"), 0.5)))
+        rule = {"commit": (0.9, 0.7, 0.5), "ask_once": True, "hold_s": 0.4, "scorer": scorer}
+        source, pipeline = rule_file(Path("rule.json"), "conversation", **rule), ["--pipeline", "agent"]
+    installed(replay("pack", source, "--name", name, "--json"))
+    both = ["--analyzer", source, "--analyzer", f"{name}:stop_strategy", "--baseline", "none", *pipeline]
     quick = ["--limit", 4, "--paced", 0, "--jobs", 1, "--clock", "fast", "--cpu-scale", 0, "--json"]
     assert replay(*both, *quick).code == 0
     runs = list(Path("results").iterdir())
