@@ -165,7 +165,6 @@ EVENTS = {
     "bare perception": lambda bot, word: final("", perception=sounding(word).perception),
     "incomplete": lambda bot, word: final("and"),
     "tool call": lambda bot, word: final("look_up"),
-    "slow tool call": lambda bot, word: final("search"),
     "interruption": lambda bot, word: frames.InterruptionFrame(),
     "interruption from below": lambda bot, word: bot.speaker.broadcast_interruption(),
     "run": lambda bot, word: frames.LLMRunFrame(),
@@ -251,6 +250,8 @@ class Bot:
             await send(frames.VADUserStartedSpeakingFrame())
         elif step == "stop":
             await send(frames.VADUserStoppedSpeakingFrame(stop_secs=0.2, timestamp=0))
+        elif step == "slow tool call":  # not among the random events: a sooner start moves all that it does
+            await send(final("search"))
         elif isinstance(step, str):
             done = EVENTS[step](self, word)
             if done:
