@@ -4,6 +4,8 @@ Pipecat is imported only where it is needed, so that finding its files costs no 
 """
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
@@ -52,6 +54,14 @@ def aggregator_adds_transcripts() -> bool:
 def finalizes_transcript(frame: "Frame") -> bool:
     """From 1.17, an STT can say that its transcript is whole in a frame with no text."""
     return type(frame).__name__ == "TranscriptionFinalizedFrame"
+
+
+@contextmanager
+def keeping_transcript(strategy: Any) -> Iterator[None]:
+    """1.19 forgets the turn's words when the VAD restarts, so after a cough it waits for its stop timeout."""
+    text = strategy._text
+    yield
+    strategy._text = strategy._text or text
 
 
 def merged_perception(

@@ -9,7 +9,7 @@ from pipecat.processors.frame_processor import FrameProcessor, FrameProcessorSet
 from pipecat.turns.user_stop import TurnAnalyzerUserTurnStopStrategy
 from pipecat.turns.user_stop.eager_match_policy import EagerMatchPolicy, ExactMatch
 
-from analyzers.compat import finalizes_transcript, held_by_caller
+from analyzers.compat import finalizes_transcript, held_by_caller, keeping_transcript
 from analyzers.early_reply import EarlyReply, WatchedReply
 
 
@@ -91,6 +91,10 @@ class TurnAnalyzerEagerUserTurnStopStrategy(TurnAnalyzerUserTurnStopStrategy):
         self._forget_turn()
         await self._reply.end_turn()
         await super().handle_user_turn_stopped()
+
+    async def _handle_vad_user_started_speaking(self, frame: frames.VADUserStartedSpeakingFrame) -> None:
+        with keeping_transcript(self):
+            await super()._handle_vad_user_started_speaking(frame)
 
     async def _follow(self, frame: Frame) -> bool:
         """Returns whether the frame may be what a speculation was waiting for."""

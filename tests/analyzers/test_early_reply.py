@@ -35,7 +35,7 @@ from pipecat.turns.user_turn_strategies import (
 from pipecat.workers.runner import WorkerRunner
 
 from analyzers import TurnAnalyzerEagerUserTurnStopStrategy
-from analyzers.compat import blank_llm_settings
+from analyzers.compat import blank_llm_settings, keeping_transcript
 from analyzers.rules import NEVER, Rule
 from harness.pipeline.fast_clock import run_fast
 from tests.analyzers.calls import analyzer_for, noise, pcm
@@ -57,6 +57,14 @@ class DeafVAD(VADAnalyzer):
 
     async def analyze_audio(self, buffer):
         return VADState.QUIET
+
+
+class PlainStrategy(TurnAnalyzerUserTurnStopStrategy):
+    """Pipecat's own, which on every version remembers the turn's words as ours does."""
+
+    async def _handle_vad_user_started_speaking(self, frame):
+        with keeping_transcript(self):
+            await super()._handle_vad_user_started_speaking(frame)
 
 
 class Relay(FrameProcessor):
@@ -208,7 +216,7 @@ class Bot:
         return self
 
     def _pipeline(self):
-        kind = TurnAnalyzerEagerUserTurnStopStrategy if self.eager else TurnAnalyzerUserTurnStopStrategy
+        kind = TurnAnalyzerEagerUserTurnStopStrategy if self.eager else PlainStrategy
         stop = [kind(turn_analyzer=analyzer_for(self.model, RULE))]
         if self.wiring.startswith("second strategy"):
             stop.append(SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=1.6))
@@ -367,6 +375,11 @@ def test_what_a_running_tool_sends_is_not_held_behind_an_early_reply(model, paus
 def test_a_slow_stt_delays_the_one_call_until_its_final_transcript(model):
     _, eager = assert_same_replies(model, ["speak", 0.3, "interim", "stop", 0.2, "final", 2.5])
     assert eager.calls == [True]
+
+
+def test_a_sound_without_words_does_not_leave_the_turn_to_the_stop_timeout(model):
+    bot = Bot(model, eager=True).play(["speak", 0.3, "final", "stop", 0.5, "speak", 0.3, "stop", 6])
+    assert [at - bot.began for at in bot.speaker.heard_at] == [pytest.approx(2.1 + 0.33, abs=0.11)]
 
 
 def test_nothing_is_asked_before_there_are_words(model):
