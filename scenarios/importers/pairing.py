@@ -318,12 +318,13 @@ class _Index:
 
 def _choose_labels(call: Call, alternatives: list[Labels], wanted: set[str], skipped: Skipped) -> None:
     # A words file comes last because an earlier import may have made it from one of the others.
+    # That of a user's track names the user even if its source doesn't, and lacks the other side's words.
     kinds = [*READERS, WORDS_FILE]
     folders = {recording.parent for recording in call.recordings.values()}
     alternatives.sort(
         key=lambda it: (
             it.files[0].parent not in folders,
-            not wanted & it.speakers.keys(),
+            not wanted & it.speakers.keys() or (it.kind == WORDS_FILE and len(it.speakers) == 1),
             kinds.index(it.kind),
         )
     )

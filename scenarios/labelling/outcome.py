@@ -194,7 +194,8 @@ def _is_exchange(stop: _Stop, reply: Span, resumed: Span, rules: Rules) -> bool:
 def _is_cut_off(stop: _Stop, other: Span, resumed: Span, rules: Rules) -> bool:
     """Whether `other` began in a silence after which the user had more to say."""
     in_pause = stop.t <= other.start < resumed.start and elapsed(stop.t, resumed.start) <= rules.max_pause_s
-    if not rules.cut_offs or not in_pause or _is_assent(resumed):
+    is_bare_answer = _ANSWER.fullmatch(resumed.text[:80].rstrip(".!"))
+    if not rules.cut_offs or not in_pause or _is_assent(resumed) or is_bare_answer:
         return False
     if resumed.start < other.end:
         return elapsed(other.start, resumed.start) < GOES_ON_OVER_S

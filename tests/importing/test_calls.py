@@ -161,6 +161,16 @@ def test_livekits_tracks_are_lined_up_by_the_times_in_their_names(replay, call, 
     assert "silences-audio" in Path("silences.review/import.json").read_text()
 
 
+def test_a_second_import_reads_the_transcript_again_and_not_the_words_file_made_from_it(replay, call):
+    record(Path("calls/call_user.wav"), call[:, 0])
+    record(Path("calls/call_bot.wav"), call[:, 1])
+    cues = ("00:00.500 --> 00:05.500\n<v Ann>a table please", "00:09.500 --> 00:11.500\n<v Bo>of course")
+    Path("calls/call.vtt").write_text("\n\n".join(["WEBVTT", *cues]) + "\n")
+    first = imported(replay, "calls", "--user", "user")
+    assert Path("calls/call_user.words.json").exists()
+    assert imported(replay, "calls", "--user", "user") == first
+
+
 def test_a_track_that_could_be_of_two_calls_is_in_neither(replay, call):
     for name in ("user 101500", "user 101504", "agent 101502", "user 111500", "agent 111501", "agent 121500"):
         record(Path("calls", name.replace(" ", "-2025-03-01T") + ".wav"), call[:, int("agent" in name)])

@@ -83,6 +83,8 @@ def test_calls_and_meetings_have_their_own_rules(user, other, in_a_call, in_a_me
         pytest.param((2.6, 3.4, "Yes, I"), (3, 6, "on Friday"), "cut-off", id="stops an answer"),
         pytest.param((2.6, 3.2, "pardon me"), (3.4, 6, "I had it"), "complete", id="repeats when asked"),
         pytest.param((2.6, 3.7, "take care now"), (4, 5, "you too, bye"), "complete", id="says goodbye"),
+        pytest.param((2.6, 4), (4.3, 4.7, "No."), "complete", id="answers with a bare no"),
+        pytest.param((2.6, 4), (4.3, 6, "No, wait"), "cut-off", id="objects"),
         pytest.param((2.6, 3.4, "Mm-hmm."), (3.2, 6), "incomplete", id="the other hums"),
     ],
 )
