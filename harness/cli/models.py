@@ -47,7 +47,7 @@ def fit(*, options: Annotated[FitOptions, FLATTENED] = FitOptions(), json: Json 
     from harness.fitting.fit import run_fit
     from harness.reports.fitting import fit_report
 
-    fitted = _show(partial(run_fit, options), fit_report, json)
+    fitted = _show(partial(run_fit, options), partial(fit_report, width=output.width()), json)
     if fitted["earlier_rule_file"]:
         output.say(f"The rule that was in {fitted['rule_file']} is now in {fitted['earlier_rule_file']}")
     output.say(f"Saved in {fitted['rule_file']}")

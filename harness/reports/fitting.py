@@ -1,31 +1,31 @@
 """What `fit`, `train` and `export` print."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from analyzers.rules import PUBLISHED_POINTS, Rule
-from harness.comparing.differences import JITTER_S, Difference
-from harness.fitting.fit import Against, Fit, Spent
+from harness.comparing.differences import JITTER_S
+from harness.comparing.verdict import SPLITS, UNANSWERED, WAIT
+from harness.fitting.fit import Fit, Spent
 from harness.packing import pack_line
 from harness.plan.grid import VadSettings
-from harness.reports.runs import metric_cell
-from harness.reports.tables import Cell, Document, Line, Table, counted, label_counts, set_name, share, shown
-from harness.scoring.metrics import METRICS
+from harness.reports.runs import OUTCOMES, Row, metric_cell, side_by_side
+from harness.reports.tables import Document, Line, Table, counted, label_counts, set_name, share, shown
+from harness.scoring.metrics import METRICS, Figures
+from harness.store.summary import Summary
 from harness.training.export import LEAST_SLOPE, Exported
 
-_RATES = ("split_rate", "talk_over_rate", "generation_rate", "unanswered_rate")
-_TIMES = ("commit_s.mean", "commit_s.p50", "commit_s.p90", "response_s.mean")
-_SHOWN_AT = (0.2, 0.5, 0.8, 1.2, 1.8, 2.5)
-_VERDICTS = {
-    "better": "better",
-    "worse": "worse",
-    "trade_off": "a trade-off",
-    "as_good": "no better",
-    "unclear": "the set is too small to tell them apart",
-}
+_COMMIT = "commit_s.mean"
+_SHOWN = (SPLITS, "talk_over_rate", "generation_rate", "response_s.p50", "response_s.p90", WAIT, UNANSWERED)
+_ROWS = [
+    *(row for row in OUTCOMES if row.label in [METRICS[key].label for key in _SHOWN]),
+    Row(METRICS[_COMMIT].label, partial(metric_cell, key=_COMMIT)),
+]
+_MOST_THRESHOLDS = 5
 
 
-def fit_report(fit: Fit) -> Document:
+def fit_report(fit: Fit, width: int) -> Document:
     stt_s, calls = fit["stt_latency"], fit["max_generations"]
     vad = [f"{name}={value:g}" for name, value in fit["vad"].items() if value != getattr(VadSettings(), name)]
     budgets = [f"{each['max_split'] * 100:g}% of {_pauses(each)}" for each in fit["budgets"]]
@@ -36,15 +36,16 @@ def fit_report(fit: Fit) -> Document:
         + (f", the best of {fit['vads_tried']} settings" if fit["vads_tried"] > 1 else "")
         + f". LLM latency: {fit['llm_latency']:g} s"
         + ("" if stt_s is None else f". STT latency: {stt_s:g} s"),
-        f"Budget: splits in {' and '.join(budgets)}"
-        + ("" if calls is None else f", LLM calls in {calls * 100:g}%"),
+        f"Budget: cut in on {' and '.join(budgets)}"
+        + ("" if calls is None else f", call the LLM in {calls * 100:g}%"),
         _rule(Rule.model_validate(fit["rules"]["fitted"])),
-        _held_out(fit),
+        *_held_out(fit, width),
         "",
         *_learning(fit),
-        *_findings(fit),
+        *_budgets(fit),
         "",
-        "To put it in a bot:",
+        Line(_choice(fit), "title"),
+        "To pack the fitted rule for a bot:",
         Line(pack_line(fit["rule_file"]), "code"),
     ]
 
@@ -80,15 +81,8 @@ def _learning(fit: Fit) -> Iterator[str | Line]:
         )
 
 
-def _findings(fit: Fit) -> Iterator[str | Line]:
-    for name, against in fit["against"].items():
-        yield _against("the best timer" if name == "timer" else name, against)
-    fitted, timer = fit["held_out"]["fitted"], fit["held_out"]["timer"]
-    if "timer" in fit["against"] and fit["against"]["timer"]["verdict"] in ("as_good", "worse"):
-        advice = f"A timer is as good here: timer:{fit['rules']['timer']['backstop_s']:g} needs no model."
-        if (sooner := (timer["response_s"]["mean"] or 0) - (fitted["response_s"]["mean"] or 0)) >= JITTER_S:
-            advice += f" The fitted rule's replies still come {sooner:.2f} s sooner."
-        yield advice
+def _budgets(fit: Fit) -> Iterator[str | Line]:
+    fitted = fit["held_out"]["fitted"]
     for budget in fit["budgets"]:
         (splits, pauses), asked = budget["held_out"], f"{budget['max_split'] * 100:g}% of {_pauses(budget)}"
         if budget["more_pauses"] is None:
@@ -101,51 +95,87 @@ def _findings(fit: Fit) -> Iterator[str | Line]:
             )
         if splits > budget["max_split"] * pauses:
             yield Line(
-                f"Held out, {splits} of {pauses} were split, which is over the budget of {asked}.", "caution"
+                f"Held out, {splits} of {pauses} were cut, which is over the budget of {asked}.", "caution"
             )
         elif budget["of"]:
-            yield f"Held out, {splits} of {pauses} were split, within the budget of {asked}."
+            yield f"Held out, {splits} of {pauses} were cut, within the budget of {asked}."
     if (calls := fit["max_generations"]) is not None and (fitted["generation_rate"] or 0) > calls:
         yield Line(f"Held-out LLM calls ({fitted['generation_rate']:.1%}) are over the budget.", "caution")
 
 
-def _against(rival: str, compared: Against) -> str:
-    commit = _change(compared["commit_s"], "{:+.2f}")
-    splits = _change(compared["split_rate"], "{:+.0%}").replace("%", "")
-    verdict = _VERDICTS[compared["verdict"]]
-    return f"Against {rival}: {verdict}.\n  Mean commit, s: {commit}. Splits, points: {splits}."
+def _timer(fit: Fit) -> str:
+    return f"timer:{fit['rules']['timer']['backstop_s']:g}"
 
 
-def _change(figure: Difference, form: str) -> str:
-    value, low, high = (shown(each, form) for each in (figure["value"], figure["low"], figure["high"]))
-    return value if figure["low"] is None else f"{value} ({low} to {high})"
+def _choice(fit: Fit) -> str:
+    """One sentence. What is simpler is chosen wherever the fitted rule is no better."""
+    held_out, verdicts = fit["held_out"], {name: each["verdict"] for name, each in fit["against"].items()}
+    fitted, timer = held_out["fitted"], held_out["timer"]
+    baseline = next((name for name in verdicts if name != "timer"), None)
+    if baseline and verdicts[baseline] in ("as_good", "worse"):
+        return f"Keep {baseline}, as the fitted rule is no better: it {_feels(held_out[baseline], fitted)}."
+    # Eager replies can come sooner even where the turn ends no sooner.
+    sooner = (timer["response_s"]["mean"] or 0) - (fitted["response_s"]["mean"] or 0) >= JITTER_S
+    if verdicts.get("timer") in ("as_good", "worse") and not sooner:
+        return f"Choose {_timer(fit)}, which is as good and needs no model: it {_feels(timer, fitted)}."
+    for rival in filter(None, (baseline, "timer")):
+        if verdicts.get(rival, "unclear") == "unclear":
+            name = _timer(fit) if rival == "timer" else rival
+            return (
+                f"This set is too small to tell the fitted rule from {name}, so label more calls: "
+                f"the rule {_feels(fitted, held_out[rival])}."
+            )
+    rival = held_out[baseline or "timer"]
+    cut, waiting = "being cut off", "waiting"
+    worse, lesser = (
+        (cut, waiting) if (fitted["split_rate"] or 0) < (rival["split_rate"] or 0) else (waiting, cut)
+    )
+    trade = f" if {worse} is worse for your callers than {lesser}" * (
+        verdicts[baseline or "timer"] != "better"
+    )
+    return f"Choose the fitted rule over {baseline or _timer(fit)}{trade}: it {_feels(fitted, rival)}."
+
+
+def _feels(figures: Figures, rival: Figures | None = None) -> str:
+    def figure(key: str) -> str:
+        ours, theirs = (METRICS[key].shown(METRICS[key].of(each or {})) for each in (figures, rival))
+        return f"{ours} (against {theirs})" if rival else ours
+
+    return f"cuts the caller off in {figure(SPLITS)} of pauses, with a mean wait of {figure(WAIT)}"
 
 
 def _rule(rule: Rule) -> Table:
+    """A few of the points, among those whose thresholds don't round to always or never."""
+    points = [point for point, each in rule.thresholds.items() if min(each) < 0.995 and each[0] > 0.005]
+    points = points or [point for point, each in rule.thresholds.items() if each[0] <= 1][-1:]
     rows = [
-        [f"{point:g} s", *(shown(value if value <= 1 else None) for value in thresholds)]
-        for point, thresholds in rule.thresholds.items()
-        if point in (*_SHOWN_AT, rule.points[0])
+        [f"{point:g} s", *(shown(value if value <= 1 else None) for value in rule.thresholds[point])]
+        for point in points[:: len(points) // (_MOST_THRESHOLDS + 1) + 1]
     ]
-    note = f"They fall every 0.1 s. While speech may be starting, a commit waits up to {rule.hold_s:g} s."
-    rows.append([f"{rule.backstop_s:g} s", "always", "-"])
-    return Table("Fitted rule", ["Silence", "Commit at", "Eager at"], rows, [note] if rule.hold_s else [])
+    rows.append([f"{rule.backstop_s:g} s", "any", "-"])
+    note = f"While speech may be starting, it waits up to {rule.hold_s:g} s longer."
+    headings = ["After a\nsilence of", "Score that\nends the turn", "Score that\ncalls the LLM"]
+    table = Table("Fitted rule", headings, rows, [note] if rule.hold_s else [])
+    return table if min(rule.eager_or_never) <= 1 else table.only([0, 1])
 
 
-def _held_out(fit: Fit) -> Table:
-    on, columns = fit["held_out_on"], [*fit["held_out"].values(), fit["in_sample"]]
+def _held_out(fit: Fit, width: int) -> Document:
+    on, names = fit["held_out_on"], {"timer": "best timer", "fitted": "fitted rule"}
     title = (
         f"Held out: {set_name(on['scenarios'], on['synthetic'])}"
         if on["scenarios"]
         else f"Held out: {on['folds']}-fold cross-validation over {on['groups']} conversations"
     )
-    rows: list[list[str | Cell]] = [
-        [METRICS[key].label, *(metric_cell(each, key) for each in columns)] for key in (*_RATES, *_TIMES)
+    runs = [
+        cast(Summary, {**figures, "name": names.get(name, name), "broken": None})
+        for name, figures in fit["held_out"].items()
     ]
-    headings = ["", *list(fit["held_out"])[:-2], "best\ntimer", "fitted\nrule", "fitted,\nin sample"]
-    return Table(
-        title, headings, rows, ["The replay as predicted with free compute. Ranges are 95% intervals."]
-    )
+    notes = [
+        "The replay as predicted with free compute. Ranges are 95% intervals.",
+        f"On the calls that it was fitted on, which flatter it, the rule {_feels(fit['in_sample'])}.",
+    ]
+    tables = side_by_side(runs, {"": _ROWS}, width)
+    return ["", Line(title, "title"), *tables, *(Line(note, "note") for note in notes)]
 
 
 def train_report(trained: dict[str, Any]) -> Document:
