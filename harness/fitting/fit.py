@@ -123,6 +123,10 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> Fit:
     goal, out, workers = _goal(options), options.out.expanduser(), Workers(options.jobs, progress)
     check_output(out, "a rule file", suffix=".json", recognise=lambda path: read_stored(RuleFile, path, ""))
     model, (found, second) = find_model(options), _sets(options, goal, progress)
+    words = goal.words and any(silence.words_from for silence in found.silences)
+    if words and goal.learn:
+        # As in the replay of a rule that reads transcripts.
+        options = replace(options, pipeline="agent")
     folds, grids = deal_folds(found, cut_conversations=bool(second)), _grids(options)
     asked = PUBLISHED_POINTS if options.method == "published" else ()
 
@@ -171,7 +175,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> Fit:
         "vad": heard.configuration.vad._asdict(),
         "vads_tried": len(grids),
         "learned": [part for part in ("audio", "words") if getattr(rule.scorer, part, None)],
-        "words": goal.words and any(silence.words_from for silence in found.silences),
+        "words": words,
         "known_to_model": int(np.isin(marks, model.card.conversations).sum()),
         "auc": {"model": auc(start, is_end > 0), "fitted": auc(fitted, is_end > 0)},
         "budgets": [_spent(budget, heard, parts) for budget in choice.fitter.budgets],

@@ -96,6 +96,13 @@ class Choice(NamedTuple):
         for name, share, rows in self.fitter.budgets:
             splits = vad.splits(commit_s)[rows & vad.judged(commit_s)]
             if splits.sum() > round(share * len(splits), 6):
+                unheard = self.fitter.heard.unheard
+                if missed := sum(bool(rows[row] and each.split) for row, each in unheard.items()):
+                    raise BadInput(
+                        f"no rule keeps to the budget, as the VAD misses the words before {missed} of "
+                        f"{len(splits)} {f'{name} pauses'.strip()}, and Pipecat then ends the turn itself; "
+                        "raise --max-split, or lower --vad-start-secs or --vad-min-volume"
+                    )
                 raise BadInput(
                     f"{splits.mean():.1%} of the {f'{name} pauses'.strip()} outlast a "
                     f"{self.fitter.goal.max_backstop_s:g} s backstop, which is over the budget "

@@ -6,8 +6,8 @@ replayed once, with the baseline, and the model is asked at each of the VAD's ow
 
 import asyncio
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TypedDict, cast
 
@@ -28,7 +28,7 @@ from harness.plan.analyzers import Timer
 from harness.plan.grid import Configuration
 from harness.plan.plugins import Plugin
 from harness.running.worker import hear
-from harness.scoring.outcomes import Outcome, score_silence
+from harness.scoring.outcomes import OPENING_LAG_S, Outcome, score_silence
 from harness.scoring.predict import VadSilences
 from scenarios.passes import Pass, plan_passes
 from scenarios.sets import ScenarioSet
@@ -56,10 +56,14 @@ class _Stop(TypedDict):
 
 
 class _Pass(TypedDict):
-    """Each silence's events with the baseline, those of the plain VAD, and its stops by their time."""
+    """Each silence's events with the baseline, those of the plain VAD, and its stops by their time.
+
+    `unheard` has Pipecat's own decisions where only the STT heard the last words, and else is empty.
+    """
 
     baseline: list[list[Event]]
     vad: list[list[Event]]
+    unheard: list[list[Event]]
     stops: list[list[tuple[float, _Stop]]]
 
 
@@ -74,6 +78,8 @@ class Heard:
         sounds: (stops, frames).
         frame_s: For each stop, the time from one frame to the next.
         stt_s: For each stop, the STT's latency.
+        unheard: By row, the outcomes where the VAD missed the last words and their transcript opened a turn.
+            Pipecat ends such a turn without asking the analyzer, so they are the same for every rule.
     """
 
     configurations: Sequence[Configuration]
@@ -88,6 +94,7 @@ class Heard:
     sounds: Flags
     frame_s: Numbers
     stt_s: Numbers
+    unheard: Mapping[int, Outcome] = field(default_factory=dict)
 
     @property
     def configuration(self) -> Configuration:
@@ -132,6 +139,8 @@ class Heard:
         earliest = np.where(self.row[first] == np.arange(len(first)), times[..., first], np.inf)
         for stop in np.flatnonzero(np.diff(self.row) == 0) + 1:
             earliest[..., self.row[stop]] = np.minimum(earliest[..., self.row[stop]], times[..., stop])
+        for row, outcome in self.unheard.items():
+            earliest[..., row] = outcome.commit_s or np.inf
         return earliest
 
     def decisions(self, rule: Rule, scores: Numbers) -> tuple[Numbers, Numbers, Flags]:
@@ -147,7 +156,8 @@ class Heard:
         rows = np.ones(len(self.silences), bool) if rows is None else rows
         commit_s, eager_s, by_model = self.decisions(rule, scores)
         llm_s, miss_s = self.configuration.llm.mean, self.configuration.miss_s
-        return self.vad.rows(rows).outcomes(commit_s[rows], eager_s[rows], by_model[rows], llm_s, miss_s)
+        found = self.vad.rows(rows).outcomes(commit_s[rows], eager_s[rows], by_model[rows], llm_s, miss_s)
+        return list(map(self.unheard.get, np.flatnonzero(rows).tolist(), found))
 
     def scores(self, rule: Rule, p_end: Numbers | None = None) -> Numbers:
         """(stops, points) as the detector scores them, or would if the model's first score were `p_end`."""
@@ -200,6 +210,7 @@ def hear_set(
     baseline: list[Outcome] = []
     stops: list[dict[float, _Stop]] = []
     silences: list[Silence] = []
+    unheard: dict[int, Outcome] = {}
     frame_s, stt_s = [], []
     for each in configurations:
         passes = plan_passes(found.silences, each.isolated)
@@ -214,14 +225,22 @@ def hear_set(
         ]
         parts = [(one.silences, partial(_hear_pass, model.paths, asked, each, one)) for one in passes]
         heard = {
-            index: (events, vad, own)
+            index: its
             for one, result in zip(passes, workers.cached(stage, depends_on, parts), strict=True)
-            for index, events, vad, own in zip(
-                one.indices, result["baseline"], result["vad"], result["stops"], strict=True
+            for index, *its in zip(
+                one.indices,
+                result["baseline"],
+                result["vad"],
+                result["unheard"],
+                result["stops"],
+                strict=True,
             )
         }
         for index, silence in enumerate(found.silences):
-            events, vad, own = heard[index]
+            events, vad, missed, own = heard[index]
+            if missed:
+                block = labelled(index, silence, missed)
+                unheard[len(blocks)] = score_silence(block, each.llm.mean, each.miss_s)
             baseline.append(score_silence(labelled(index, silence, events), each.llm.mean, each.miss_s))
             blocks.append(labelled(index, silence, vad))
             stops.append(dict(own))
@@ -230,6 +249,7 @@ def hear_set(
         silences += found.silences
 
     edges = VadSilences.of(blocks)
+    edges.opened[list(unheard)] = True
     row, slot = np.nonzero(np.isfinite(edges.noticed_s) & (edges.noticed_s <= edges.heard_again_s[:, None]))
     kept = [stops[at][noticed_s] for at, noticed_s in zip(row, edges.noticed_s[row, slot], strict=True)]
     width = 1 + max((len(stop["sounds"]) for stop in kept), default=0)
@@ -247,6 +267,7 @@ def hear_set(
         sounds.reshape(-1, width) == ord("1"),
         np.array(frame_s)[row],
         np.array(stt_s)[row],
+        unheard,
     )
 
 
@@ -283,6 +304,10 @@ def _hear_pass(files: ModelFiles, asked: Sequence[float], configuration: Configu
     return {
         "baseline": baseline,
         "vad": vad,
+        "unheard": [
+            events if _opened_by_transcript(silence, events) else []
+            for silence, events in zip(one.silences, blocks, strict=True)
+        ],
         "stops": [
             [
                 (event["at"], stops[frames_by(end_s, event)])
@@ -292,6 +317,15 @@ def _hear_pass(files: ModelFiles, asked: Sequence[float], configuration: Configu
             for end_s, events in zip(audio.ends_s, vad, strict=True)
         ],
     }
+
+
+def _opened_by_transcript(silence: Silence, events: list[Event]) -> bool:
+    until_s = math.inf if silence.is_turn_end or silence.gap_s is None else silence.gap_s + OPENING_LAG_S
+    names = [event["event"] for event in events[1:] if event["at"] < until_s]
+    edges = [name for name in names if name in ("vad_start", "vad_stop", "turn_start")]
+    return edges[-1:] == ["turn_start"] and [name for name in edges if name != "turn_start"][-1:] != [
+        "vad_start"
+    ]
 
 
 def _without_decisions(events: list[Event], llm_mean_s: float) -> list[Event]:

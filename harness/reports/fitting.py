@@ -75,7 +75,7 @@ def _learning(fit: Fit) -> Iterator[str | Line]:
         yield f"Learned nothing that holds on other conversations, so the score is kept (AUC {before})."
     if "words" not in fit["learned"]:
         yield from ["The words did not help, so the rule doesn't use them."] if fit["words"] else []
-    elif fit["stt_latency"] is None:
+    elif not fit["stt_latency"]:
         yield Line(
             "The words were taken to arrive at once. Give --stt-latency to fit for your STT.", "caution"
         )
