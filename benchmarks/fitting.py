@@ -1,6 +1,6 @@
 """How fast `fit` searches and `eval` scores, each beside its baseline or target.
 
-    python -m benchmarks.fitting [--limit N] [--skip-commands]
+    python -m benchmarks.fitting [searches] [cached] [commands] [--limit N]
 
 The searches run on made-up scores with the size and pause lengths of AMI's dev split. The commands run on the
 bundled set with an empty cache.
@@ -8,14 +8,20 @@ bundled set with an empty cache.
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from itertools import chain, cycle, product
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -23,14 +29,17 @@ from threadpoolctl import threadpool_limits
 from analyzers.features import LogMelStream
 from analyzers.network import shared_network
 from analyzers.rules import PUBLISHED_BACKSTOP_S, PUBLISHED_POINTS, Thresholds
+from harness.base.pool import Task
 from harness.evaluating.scores import LIVE_POINTS, Scores, score_set
 from harness.fitting import search_published as published
+from harness.fitting.fit import run_fit
 from harness.fitting.fitter import Fitter, Goal
 from harness.fitting.hearing import Heard
 from harness.fitting.search_published import STEPS
-from harness.options import DataOptions
+from harness.options import DataOptions, FitOptions
 from harness.sources.lookup import find_model, find_set
 from tests.fitting.samples import made_up
+from tests.offline.sets import write_manifest
 
 SILENCES, TURN_ENDS, BUDGET = 4400, 734, 0.1
 
@@ -108,15 +117,48 @@ def commands(folder: str, limit: int) -> Iterator[tuple[str, str, str]]:
         yield name, f"{timed(replay, 'fit', '--max-generations', '30%')[0]:.2f} s", target
 
 
+def cached_fit(folder: str, count: int) -> Iterator[tuple[str, str, str]]:
+    """Copies of a few bundled silences fill the cache, each heard only once."""
+    os.environ["REPLAY_CACHE"] = folder
+    few, rows = find_set("bundled-dev", 40).silences, []
+    for row, silence in zip(range(count), cycle(few)):
+        copy = Path(folder) / f"{count}-{row}-{silence.audio.name}"
+        shutil.copyfile(silence.audio, copy)
+        own = {name: getattr(silence, name) for name in ("t", "label", "gap_s", "text")}
+        rows.append({"audio": copy, "group": row // len(few), **own})
+    manifest, heard = write_manifest(Path(folder) / f"{count}.csv", rows), {}
+
+    def in_order(tasks: Iterable[Task]) -> Iterator[object]:
+        for task in tasks:
+            (silence,) = task.work.args[-1].silences
+            if (key := (silence.audio.name.split("-", 2)[2], silence.t)) not in heard:
+                heard[key] = task.work()
+            yield heard[key]
+
+    pool = nullcontext(SimpleNamespace(in_order=in_order))
+    with patch("harness.evaluating.cache.local_pool", return_value=pool):
+        run_fit(FitOptions(scenarios=manifest, out=Path(folder) / "rule.json"))
+    command = [sys.executable, "-m", "harness", "fit", "--scenarios", manifest, "--max-split", "5%"]
+    seconds, done = timed(partial(subprocess.run, command, check=True, cwd=folder, capture_output=True))
+    if b"Hearing" in done.stderr:
+        sys.exit("the second fit did not use the cache")
+    yield f"Another budget, {count} silences", f"{seconds:.2f} s", "under 5 s"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--limit", type=int, default=160, help="silences for the commands")
-    parser.add_argument("--skip-commands", action="store_true", help="time only the searches")
+    parser.add_argument("parts", nargs="*", help="searches, cached or commands; by default all")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        rows = [*searches(), *(() if options.skip_commands else commands(folder, options.limit))]
-    for name, measured, target in [("", "Measured", "Target"), *rows]:
-        print(f"{name:<40}{measured:>10}   {target}")
+        parts = {
+            "searches": searches(),
+            "cached": chain(cached_fit(folder, 616), cached_fit(folder, SILENCES)),
+            "commands": commands(folder, options.limit),
+        }
+        for part in options.parts or parts:
+            for name, measured, target in parts[part]:
+                print(f"{name:<40}{measured:>10}   {target}", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,36 +3,43 @@
     python benchmarks/targets.py [wait] [auc] [phone] [budget] [roles] [encoder] [cpu] [speed]
 
 `REPLAY_TEST_DATA` names the recordings. With no part named, all are run. The last three are timings,
-so want a quiet machine. Only `budget` fits on a reporting set: it deals both sets of bank calls afresh.
+so want a quiet machine. `budget` and `roles` use no reporting set.
 """
 
-import csv
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import compress, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from analyzers.encoders import pipecat_model_path
 from analyzers.models import load_model, load_rule_file
 from analyzers.network import open_clip_model, shared_network
 from analyzers.stream import ScoreStream, pcm_to_floats
-from harness.evaluating.scores import auc, score_set
+from harness.evaluating.scores import Flags, auc, score_set, timer
 from harness.fitting.fit import run_fit
-from harness.fitting.hearing import NO_BASELINE, hear_set
-from harness.options import FitOptions
+from harness.fitting.fitter import Choice, Fitter, Goal
+from harness.fitting.folds import deal_folds
+from harness.fitting.hearing import NO_BASELINE, Heard, hear_set
+from harness.options import AnalyzerOptions, FitOptions
 from harness.plan.grid import Configuration, on_set
+from harness.running.prepare import prepare_configurations
+from harness.scoring.metrics import measure
 from harness.sources.lookup import find_set
 from scenarios.conditions import parse_condition
-from scenarios.passes import plan_passes
-from scenarios.silence import Silence
 
 DATA = Path(os.environ["REPLAY_TEST_DATA"]).resolve()
 FIT, TEST = DATA / "interviews/fit.csv", DATA / "interviews/test.csv"
@@ -48,46 +55,36 @@ def replay(*arguments: object, cache: str = "") -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout)
 
 
-def manifest(name: str, silences: Iterable[Silence]) -> Path:
-    columns = ("audio", "t", "label", "gap_s", "b_onset_s", "channel", "group", "text", "id")
-    with Path(name).open("w", newline="") as file:
-        rows = ([*(getattr(each, column) for column in columns), " ".join(each.tags)] for each in silences)
-        csv.writer(file).writerows([(*columns, "tags"), *rows])
-    return Path(name).absolute()
-
-
 def shown(run: Any) -> str:
     return f"{run['split_rate']:.1%}, {run['commit_s']['mean']:.2f} s"
 
 
 def wait() -> Rows:
-    """Splits and mean commit in replays of the test interviews, with a rule fitted on the others."""
-    for name, flags in (
-        ("audio alone", ["--pipeline", "turns"]),
-        ("words, STT 0.3 s", ["--stt-latency", 0.3]),
-    ):
-        fit = replay("fit", "--scenarios", FIT, "--held-out", TEST, *flags)
-        on_test = "--scenarios", TEST, "--paced", 0, *flags
-        stock, rule = replay("--analyzer", "rule.json", *on_test)["runs"]
-        heard = hear_set(
-            load_model("conversation"),
-            found := find_set(TEST),
-            on_set([Configuration(NO_BASELINE, cpu_scale=0)], found, ()),
-        )
-        # The shortest timer, in steps of a frame, that splits no more than the rule did.
-        timers = {seconds: heard.vad.timer(seconds) for seconds in (np.arange(10, 150) / 50).tolist()}
-        rates = {key: heard.vad.splits(each)[heard.vad.judged(each)].mean() for key, each in timers.items()}
-        seconds = min(key for key, rate in rates.items() if rate <= rule["split_rate"])
-        (timer,) = replay("--analyzer", f"timer:{seconds:g}", "--baseline", "none", *on_test)["runs"]
-        yield f"Rule ({name}), predicted", shown(fit["held_out"]["fitted"]), ""
-        yield "  replayed", shown(rule), "10% at most"
-        yield f"  timer:{seconds:g}", shown(timer), ""
-        yield "  stock", shown(stock), "over twice the splits, and slower"
-        yield (
-            "  share of the timer's wait",
-            f"{rule['commit_s']['mean'] / timer['commit_s']['mean']:.2f}",
-            "0.5 at most",
-        )
+    """Splits and mean commit on the test interviews, with a rule fitted on the others.
+
+    The set is replayed twice: with stock and with the rule. Timers are worked out from the first.
+    """
+    options = FitOptions(scenarios=FIT, stt_latency=[0.3], baseline="none")
+    run_fit(options)
+    rule, model = load_rule_file(options.out)
+    found, asked = find_set(TEST), AnalyzerOptions(analyzer=["stock"], baseline="none", stt_latency=[0.3])
+    heard = hear_set(model, found, on_set(prepare_configurations(asked, "fast", 0.0), found, ()))
+    flags = "--scenarios", TEST, "--stt-latency", 0.3, "--baseline", "none", "--paced", 0, "--cpu-scale", 0
+    (replayed,) = replay("--analyzer", options.out, *flags)["runs"]
+
+    def rate(seconds: float) -> float:
+        commit_s = heard.decisions(timer(seconds), heard.p_end[:, :0])[0]
+        return heard.vad.splits(commit_s)[heard.vad.judged(commit_s)].mean()
+
+    # The shortest timer, in steps of a frame, that splits no more than the rule did.
+    seconds = next((each / 50 for each in range(10, 250) if rate(each / 50) <= replayed["split_rate"]), 5)
+    rival = measure(heard.outcomes(timer(seconds), heard.p_end[:, :0]))
+    yield "Rule, STT 0.3 s, predicted", shown(measure(heard.outcomes(rule, heard.scores(rule)))), ""
+    yield "  replayed", shown(replayed), "10% at most"
+    yield f"  timer:{seconds:g}, predicted", shown(rival), ""
+    yield "  stock", shown(measure(heard.baseline)), "over twice the splits, and slower"
+    share = replayed["commit_s"]["mean"] / rival["commit_s"]["mean"]
+    yield "  share of the timer's wait", f"{share:.2f}", "0.5 at most"
 
 
 def at_first_point(scenarios: str | Path, name: str, tag: str = "") -> str:
@@ -137,37 +134,73 @@ def phone() -> Rows:
     yield "AUC on interviews by phone: conversation, frozen", aucs, "no lower than frozen"
 
 
+@cache
+def heard_as(name: str, scenarios: Path) -> Heard:
+    found = find_set(scenarios)
+    return hear_set(load_model(name), found, on_set([Configuration(NO_BASELINE, cpu_scale=0)], found, ()))
+
+
+def part(heard: Heard, kept: Flags) -> Heard:
+    """Some silences of a set, without hearing them again."""
+    stops, renumbered = kept[heard.row], np.cumsum(kept) - 1
+    names = ("slot", "p_end", "p_base", "pooled", "sounds", "frame_s", "stt_s")
+    return replace(
+        heard,
+        silences=list(compress(heard.silences, kept)),
+        baseline=list(compress(heard.baseline, kept)),
+        vad=heard.vad.rows(kept),
+        row=renumbered[heard.row[stops]],
+        unheard={renumbered[row]: each for row, each in heard.unheard.items() if kept[row]},
+        **{name: getattr(heard, name)[stops] for name in names},
+    )
+
+
+def fitted(name: str, heard: Heard) -> Choice:
+    """As `fit` does at a budget of 10%."""
+    folds = deal_folds(replace(find_set(FIT), silences=tuple(heard.silences)), cut_conversations=True)
+    with threadpool_limits(1):
+        return Fitter(load_model(name), heard, folds, Goal({"": 0.1})).fit()
+
+
+def dealt(heard: Heard, seed: int) -> Flags:
+    """The silences of two thirds of the conversations."""
+    groups = [silence.group for silence in heard.silences]
+    order = np.random.default_rng(seed).permutation(sorted(set(groups)))
+    return np.isin(groups, order[: len(order) * 2 // 3])
+
+
 def roles() -> Rows:
-    """What a rule fitted on one kind of caller does to another."""
-    doctors = manifest("doctors.csv", find_set(FIT).tagged(["doctor"]).silences)
-    for name, scenarios, model in (
-        ("bank calls", CALLS, "conversation"),
-        ("doctors", doctors, "conversation"),
-        ("doctors", doctors, "frozen"),
-    ):
-        replay("fit", "--scenarios", scenarios, "--model", model, "--baseline", "none")
-        aucs = ", ".join(at_first_point(TEST, each, "patient") for each in (model, "rule.json"))
-        yield f"AUC on patients: {model}, and fitted on {name}", aucs, "no lower"
+    """What a rule fitted on one kind of caller does to the AUC of each kind, in other conversations."""
+    for name in ("conversation", "frozen"):
+        interviews, calls = heard_as(name, FIT), heard_as(name, CALLS)
+        doctor = np.array(["doctor" in silence.tags for silence in interviews.silences])
+        kinds = {
+            "doctors": part(interviews, doctor),
+            "patients": part(interviews, ~doctor),
+            "bank calls": calls,
+        }
+        aucs = defaultdict(list)
+        for seed, (own, heard) in product(range(SPLITS), kinds.items()):
+            choice = fitted(name, part(heard, dealt(heard, seed)))
+            for other, held in kinds.items():
+                before, after, is_end = choice.judge(part(held, ~dealt(held, seed))).ranked
+                aucs[own, other].append([auc(each, is_end > 0) for each in (before, after)])
+        for (own, other), each in aucs.items():
+            measured = "{:.3f} to {:.3f}".format(*np.mean(each, axis=0))
+            yield f"AUC on {other}: {name} fitted on {own}", measured, "no lower"
 
 
 def budget() -> Rows:
     """Mean held-out splits at a 10% budget, over seeded splits by conversation."""
-    for name, sets, sizes in (("interviews", [FIT], (100, 300)), ("bank calls", [CALLS, CALLS_B], (100,))):
-        silences = [silence for each in sets for silence in find_set(each).silences]
+    for name, scenarios, sizes in (("interviews", FIT, (100, 300)), ("bank calls", CALLS, (70,))):
+        heard = heard_as("conversation", scenarios)
         for size in sizes:
             rates = []
             for seed in range(SPLITS):
-                rng, groups = np.random.default_rng(seed), sorted({silence.group for silence in silences})
-                own = set(rng.permutation(groups)[: len(groups) * 2 // 3])
-                # Whole passes, whose hearing is then cached from one split to the next.
-                passes, fitted_on = [one for one in plan_passes(silences) if one.silences[0].group in own], []
-                for place in rng.permutation(len(passes)):
-                    fitted_on += passes[place].silences if len(fitted_on) < size else ()
-                held_out = manifest("held.csv", (each for each in silences if each.group not in own))
-                options = FitOptions(
-                    scenarios=manifest("own.csv", fitted_on), held_out=held_out, baseline="none"
-                )
-                rates.append(run_fit(options)["held_out"]["fitted"]["split_rate"] or 0)
+                own = dealt(heard, seed)
+                rows = np.random.default_rng(seed).permutation(np.flatnonzero(own))[:size]
+                choice = fitted("conversation", part(heard, np.isin(np.arange(len(own)), rows)))
+                rates.append(np.mean(choice.judge(part(heard, ~own)).splits[""]))
             yield f"Held-out splits, {size} silences of {name}", f"{np.mean(rates):.1%}", "10% at most"
 
 
@@ -184,19 +217,28 @@ def encoder() -> Rows:
 
 
 def cpu() -> Rows:
-    flags = "--scenarios", TEST, "--analyzer", "far15+far15_gen30", "--seconds", 40
+    flags = "--scenarios", TEST, "--analyzer", "far15+far15_gen30", "--seconds", 24, "--repeats", 1
     stock, ours = replay("profile", *flags)["runs"]
-    yield (
-        "Detector CPU against stock's",
-        f"{ours['detector_share'] / stock['detector_share']:.2f}x",
-        "0.6x at most",
-    )
+    share = ours["detector_share"] / stock["detector_share"]
+    yield "Detector CPU against stock's", f"{share:.2f}x", "0.6x at most"
+    for name, key in (
+        ("Memory, MB", "rss_mb"),
+        ("Memory added, MB", "rss_added_mb"),
+        ("Frame p99, ms", "frame_ms_p99"),
+    ):
+        yield f"{name}: ours, stock", f"{ours[key]:.2f}, {stock[key]:.2f}", ""
 
 
 def speed() -> Rows:
-    def seconds(cache: str, *arguments: object) -> float:
+    """From empty caches, but for the encoder, which is built once for a machine."""
+
+    def seconds(folder: str, *arguments: object) -> float:
+        replay_cache = Path(folder).absolute()
+        shutil.copytree(
+            load_model("conversation").paths[0].parent, replay_cache / "encoders", dirs_exist_ok=True
+        )
         began = time.perf_counter()
-        replay(*arguments, "--scenarios", TEST, cache=str(Path(cache).absolute()))
+        replay(*arguments, "--scenarios", TEST, cache=str(replay_cache))
         return time.perf_counter() - began
 
     stock_s = seconds("one", "--analyzer", "stock", "--paced", 0, "--out", "timed")
@@ -222,8 +264,8 @@ def main() -> None:
     }
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for part in sys.argv[1:] or parts:
-            for name, measured, target in parts[part]():
+        for asked in sys.argv[1:] or parts:
+            for name, measured, target in parts[asked]():
                 print(f"{name:<58}{measured:>16}   {target}", flush=True)
 
 

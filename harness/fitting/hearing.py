@@ -305,7 +305,7 @@ def _hear_pass(files: ModelFiles, asked: Sequence[float], configuration: Configu
         "baseline": baseline,
         "vad": vad,
         "unheard": [
-            events if _opened_by_transcript(silence, events) else []
+            events if configuration.agent and _opened_by_transcript(silence, events) else []
             for silence, events in zip(one.silences, blocks, strict=True)
         ],
         "stops": [
@@ -321,7 +321,8 @@ def _hear_pass(files: ModelFiles, asked: Sequence[float], configuration: Configu
 
 def _opened_by_transcript(silence: Silence, events: list[Event]) -> bool:
     until_s = math.inf if silence.is_turn_end or silence.gap_s is None else silence.gap_s + OPENING_LAG_S
-    names = [event["event"] for event in events[1:] if event["at"] < until_s]
+    # A turn that is open as the audio starts is an earlier silence's.
+    names = [event["event"] for event in events if events[0]["at"] < event["at"] < until_s]
     edges = [name for name in names if name in ("vad_start", "vad_stop", "turn_start")]
     return edges[-1:] == ["turn_start"] and [name for name in edges if name != "turn_start"][-1:] != [
         "vad_start"

@@ -17,19 +17,22 @@ from scipy.special import expit
 from analyzers.models import Model, load_model
 from analyzers.scorer import Linear, Scorer, WordWeights, log_odds, packed, unpacked, word_features
 from harness.evaluating.cache import conversation_marks
-from harness.evaluating.scores import Flags, Numbers
+from harness.evaluating.scores import Flags, Numbers, auc
 from harness.fitting.hearing import Heard, Indices
 
 Without = frozenset[int]
 
 # From the most shrunk to the least.
 AUDIO_PENALTIES = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0)
+_PENALTIES = (10000.0, *AUDIO_PENALTIES)
 _WORD_PENALTIES = (10.0, 3.0, 1.0, 0.3)
 # These hold over 90 % of the vectors' variance, and a penalty leaves nothing of the rest.
 _COMPONENTS = 128
 # A word that few conversations have is no use to the next, and may be somebody's name.
 _LEAST_CONVERSATIONS = 3
-_LEAST_SLOPE = 0.4
+_LEAST_SLOPE = 0.2
+# The share of its gain in AUC that a scorer gives up to be shrunk further.
+_GAIN_GIVEN_UP = 0.2
 # Speech is familiar down to this quantile of the set's own, and unfamiliar this many deviations below it.
 _FAMILIAR_QUANTILE, _FADING = 0.1, 0.7
 # A kind of speech that is nearer than this many deviations is part of the set, not another kind.
@@ -116,6 +119,15 @@ def find_start(model: Model, heard: Heard) -> Start:
     return Start(None, odds, known)
 
 
+def _kinds(model: Model) -> dict[str, str]:
+    """Its own, or a built-in model's with the same encoder and window. Other vectors would mislead."""
+    cards = (model.card, *(load_model(name).card for name in ("conversation", "frozen")))
+    alike = (
+        each for each in cards if (each.encoder, each.window_s) == (model.card.encoder, model.card.window_s)
+    )
+    return next((each.kinds for each in alike if each.kinds), {})
+
+
 class Learner:
     """`folds` and `weights` have an entry for each row of `heard`."""
 
@@ -153,10 +165,11 @@ class Learner:
     def candidates(self, without: Without, words: bool) -> Iterator[Learned]:
         """What the audio supports, which may be nothing; then that with words, if they predict better."""
         scorer, odds = self.start.scorer or Scorer(), self.start.odds
-        tried = ((penalty, self._audio_odds(without, penalty)) for penalty in AUDIO_PENALTIES)
+        tried = ((penalty, self._audio_odds(without, penalty)) for penalty in _PENALTIES)
         if self._audio_weights.any() and (best := self._best(tried, odds, without, self._audio_weights)):
-            audio, odds = self._components.linear(self._audio(without, best[0])), best[1]
-            scorer = Scorer(start=scorer.start, slope=self._slope, audio=audio, familiar=self._familiar)
+            penalty, scale, odds = self._most_shrunk(best[1], without)
+            audio, slope = self._components.linear(scale * self._audio(without, penalty)), scale * self._slope
+            scorer = Scorer(start=scorer.start, slope=round(slope, 6), audio=audio, familiar=self._familiar)
             yield Learned(scorer, np.tile(odds[:, None], self._points))
         else:
             yield self.start.unlearned(self._points)
@@ -188,6 +201,24 @@ class Learner:
         start = start + line @ ridge_logistic(line, self._is_end, weights, start, np.ones(2))
         gains = weights * (_losses(start, self._is_end) - _losses(best[1], self._is_end))
         return best if gains.sum() > np.linalg.norm(gains) else None
+
+    def _most_shrunk(self, best: Numbers, without: Without) -> tuple[float, float, Numbers]:
+        """The first penalty that ranks nearly as well as `best`, the scale that calibrates it, and its odds.
+
+        The last of the gain comes from what is peculiar to these callers, and costs others the most.
+        """
+        weights = self._audio_weights * self._seen(without)
+
+        def ranking(odds: Numbers) -> float:
+            return auc(odds[weights > 0], self._is_end[weights > 0]) or 0.0
+
+        enough = ranking(best) - _GAIN_GIVEN_UP * max(0, ranking(best) - ranking(self.start.odds))
+        tried = ((penalty, self._audio_odds(without, penalty)) for penalty in _PENALTIES)
+        penalty, odds = next(each for each in tried if ranking(each[1]) >= enough)
+        line = np.column_stack([odds, np.ones(len(odds))])
+        scale = 1 + ridge_logistic(line, self._is_end, weights, odds, np.ones(2))[0]
+        scale = float(np.clip(scale, 1, 1 / self._slope))
+        return penalty, scale, scale * odds
 
     def _fit_audio(self, without: Without, penalty: float) -> Numbers:
         weights, offset = self._audio_weights * self._seen(without), self._slope * self.start.odds
@@ -241,8 +272,8 @@ class Learner:
         """A discriminant between the set and each other kind of speech, and what they make of each stop."""
         components, everything = self._components, frozenset[int]()
         vectors = components.standardised
-        kinds = (model.card.kinds or load_model("conversation").card.kinds).values()
-        others = (np.array([unpacked(each) for each in kinds]) - components.mean) / components.deviation
+        kinds = np.reshape([unpacked(each) for each in _kinds(model).values()], (-1, vectors.shape[1]))
+        others = (kinds - components.mean) / components.deviation
 
         def discriminants(seen: Flags) -> Numbers:
             """(elements, kinds): 0 at the other kind's mean, and 1 at the set's."""

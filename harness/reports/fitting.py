@@ -130,9 +130,10 @@ def _choice(fit: Fit) -> str:
     worse, lesser = (
         (cut, waiting) if (fitted["split_rate"] or 0) < (rival["split_rate"] or 0) else (waiting, cut)
     )
-    trade = f" if {worse} is worse for your callers than {lesser}" * (
-        verdicts[baseline or "timer"] != "better"
-    )
+    # Cutting in less is a trade if the rule looks slower, even where the set is too small to be sure.
+    slower = (fitted["response_s"]["mean"] or 0) - (rival["response_s"]["mean"] or 0) >= JITTER_S
+    free = verdicts[baseline or "timer"] == "better" and not slower
+    trade = "" if free else f" if {worse} is worse for your callers than {lesser}"
     return f"Choose the fitted rule over {baseline or _timer(fit)}{trade}: it {_feels(fitted, rival)}."
 
 

@@ -17,6 +17,7 @@ from harness.fitting.folds import deal_folds
 from harness.fitting.hearing import hear_set
 from harness.options import AnalyzerOptions, parse_share
 from harness.plan.grid import on_set
+from harness.reports.fitting import _choice
 from harness.running.prepare import prepare_configurations
 from scenarios.sets import load_bundled_set, load_manifest_set
 from tests.commands import run_command, silence_rows
@@ -202,3 +203,31 @@ def test_one_conversation_cannot_be_cross_validated():
     found = load_bundled_set("bundled")
     with pytest.raises(BadInput, match="too few conversations"):
         deal_folds(replace(found, silences=tuple(replace(each, group="one") for each in found.silences)))
+
+
+def test_words_that_only_the_stt_hears_count_against_the_rule_as_in_its_replay(fit, capsys, folder):
+    flags = "--stt-latency", 0.3, "--vad-start-secs", 0.9, "--json"
+    predicted = json.loads(fit("--max-split", "100%", *flags).out)["in_sample"]["counts"]["split_rate"]
+    flags += "--baseline", "none", "--paced", 0, "--cpu-scale", 0, "--jobs", 1
+    (run,) = run_command(capsys, "--scenarios", folder / "set.csv", "--analyzer", "rule.json", *flags).runs
+    assert predicted == run["counts"]["split_rate"]
+
+
+@pytest.mark.parametrize(
+    ("stock", "timer", "wait_s", "opening"),
+    [
+        ("better", "better", 1.0, "Choose the fitted rule over stock: it"),
+        ("better", "better", 2.5, "Choose the fitted rule over stock if being cut off is worse"),
+        ("as_good", "better", 2.5, "Keep stock"),
+        ("trade_off", "as_good", 3.0, "Choose timer:2.2"),
+        ("unclear", "better", 2.0, "This set is too small to tell the fitted rule from stock"),
+    ],
+)
+def test_the_choice_never_passes_a_slower_rule_off_as_simply_better(stock, timer, wait_s, opening):
+    runs = {"stock": (0.5, 2.0), "timer": (0.1, 3.0), "fitted": (0.1, wait_s)}
+    found = {
+        "held_out": {name: {"split_rate": cut, "response_s": {"mean": s}} for name, (cut, s) in runs.items()},
+        "against": {"stock": {"verdict": stock}, "timer": {"verdict": timer}},
+        "rules": {"timer": {"backstop_s": 2.2}},
+    }
+    assert _choice(found).startswith(opening)

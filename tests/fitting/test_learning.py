@@ -13,6 +13,7 @@ from analyzers.network import Reading
 from analyzers.scorer import Linear, Scorer, packed, word_features
 from harness.evaluating.cache import conversation_marks
 from harness.evaluating.scores import auc
+from harness.fitting import learning
 from harness.fitting.fitter import Fitter, Goal
 from harness.fitting.learning import find_start
 from tests.fitting.samples import made_up
@@ -70,7 +71,7 @@ def test_another_kind_of_speech_keeps_the_models_score_even_where_the_lesson_is_
     assert ranking(rule, made_up(400, 6, hidden=1.2)) > 0.94
     assert ranking(rule, other) == pytest.approx(auc(other.p_base, other.vad.is_end), abs=0.005)
     unguarded = rule.model_copy(update={"scorer": rule.scorer.model_copy(update={"familiar": ()})})
-    assert ranking(unguarded, other) < 0.5
+    assert ranking(unguarded, other) < 0.6
 
 
 @pytest.mark.parametrize("share", [0.05, 0.1, 0.2])
@@ -147,3 +148,19 @@ def test_conversations_that_the_model_was_trained_on_are_scored_as_if_it_had_not
     model = model_with(conversations=marks, folds=(Fold(conversations=marks, scorer=unheard),))
     assert expit(find_start(model, heard).odds) == pytest.approx(heard.p_base, abs=1e-3)
     assert fitted(heard, model=model).rule.scorer is None
+
+
+def test_a_scorer_is_shrunk_past_its_least_loss_while_it_ranks_nearly_as_well(monkeypatch):
+    heard, new = made_up(300, 1, hidden=1.2), made_up(600, 2, hidden=1.2)
+    reverse = made_up(600, 3, hidden=-1.2)
+    shrunk = fitted(heard).rule
+    monkeypatch.setattr(learning, "_GAIN_GIVEN_UP", 0)
+    closest = fitted(heard).rule
+    assert ranking(shrunk, new) > ranking(closest, new) - 0.02
+    assert ranking(shrunk, reverse) > ranking(closest, reverse) + 0.03
+
+
+def test_kinds_of_speech_are_never_taken_from_another_encoder_or_window():
+    assert learning._kinds(load_model("bundled")) == load_model("frozen").card.kinds != {}
+    unknown = model_with(window_s=6.0, kinds={})
+    assert fitted(made_up(300, 1, hidden=1.2), model=unknown).rule.scorer.familiar == ()
