@@ -225,20 +225,14 @@ def hear_set(
         ]
         parts = [(one.silences, partial(_hear_pass, model.paths, asked, each, one)) for one in passes]
         heard = {
-            index: its
+            index: (result, place)
             for one, result in zip(passes, workers.cached(stage, depends_on, parts), strict=True)
-            for index, *its in zip(
-                one.indices,
-                result["baseline"],
-                result["vad"],
-                result["unheard"],
-                result["stops"],
-                strict=True,
-            )
+            for place, index in enumerate(one.indices)
         }
         for index, silence in enumerate(found.silences):
-            events, vad, missed, own = heard[index]
-            if missed:
+            result, place = heard[index]
+            events, vad, own = result["baseline"][place], result["vad"][place], result["stops"][place]
+            if missed := result["unheard"][place]:
                 block = labelled(index, silence, missed)
                 unheard[len(blocks)] = score_silence(block, each.llm.mean, each.miss_s)
             baseline.append(score_silence(labelled(index, silence, events), each.llm.mean, each.miss_s))

@@ -118,12 +118,12 @@ def _choice(fit: Fit) -> str:
     sooner = (timer["response_s"]["mean"] or 0) - (fitted["response_s"]["mean"] or 0) >= JITTER_S
     if verdicts.get("timer") in ("as_good", "worse") and not sooner:
         return f"Choose {_timer(fit)}, which is as good and needs no model: it {_feels(timer, fitted)}."
-    for rival in filter(None, (baseline, "timer")):
-        if verdicts.get(rival, "unclear") == "unclear":
-            name = _timer(fit) if rival == "timer" else rival
+    for name in filter(None, (baseline, "timer")):
+        if verdicts.get(name, "unclear") == "unclear":
+            shown_as = _timer(fit) if name == "timer" else name
             return (
-                f"This set is too small to tell the fitted rule from {name}, so label more calls: "
-                f"the rule {_feels(fitted, held_out[rival])}."
+                f"This set is too small to tell the fitted rule from {shown_as}, so label more calls: "
+                f"the rule {_feels(fitted, held_out[name])}."
             )
     rival = held_out[baseline or "timer"]
     cut, waiting = "being cut off", "waiting"
