@@ -99,6 +99,7 @@ class Fit(About):
         learned: From what: `audio`, `words`, both or neither.
         words: Whether the set has any that a bot would get.
         known_to_model: Silences of the set, and of any second one, that the model was trained on.
+        unheard: Pauses that any rule splits, as the VAD missed the words before them.
         auc: Held out, at the VAD's stops: of the score that was started from, and of the fitted one.
     """
 
@@ -110,6 +111,7 @@ class Fit(About):
     learned: list[str]
     words: bool
     known_to_model: int
+    unheard: int
     auc: dict[str, float | None]
     budgets: list[Spent]
     rules: dict[str, dict[str, object]]
@@ -177,6 +179,7 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> Fit:
         "learned": [part for part in ("audio", "words") if getattr(rule.scorer, part, None)],
         "words": words,
         "known_to_model": int(np.isin(marks, model.card.conversations).sum()),
+        "unheard": sum(bool(each.split) for each in heard.unheard.values()),
         "auc": {"model": auc(start, is_end > 0), "fitted": auc(fitted, is_end > 0)},
         "budgets": [_spent(budget, heard, parts) for budget in choice.fitter.budgets],
         "rules": {"timer": choice.timer().model_dump(mode="json"), "fitted": rule.model_dump(mode="json")},

@@ -93,16 +93,11 @@ class Choice(NamedTuple):
     def require_within_reach(self) -> None:
         """Where no rule keeps to the budgets, this is the one that comes nearest."""
         commit_s, vad = self.fitter.heard.decisions(self.rule, self.scores)[0], self.fitter.heard.vad
+        # No backstop helps where Pipecat ends the turn itself, which the report tells of.
+        heard = ~np.isin(np.arange(len(commit_s)), list(self.fitter.heard.unheard))
         for name, share, rows in self.fitter.budgets:
-            splits = vad.splits(commit_s)[rows & vad.judged(commit_s)]
+            splits = (vad.splits(commit_s) & heard)[rows & vad.judged(commit_s)]
             if splits.sum() > round(share * len(splits), 6):
-                unheard = self.fitter.heard.unheard
-                if missed := sum(bool(rows[row] and each.split) for row, each in unheard.items()):
-                    raise BadInput(
-                        f"no rule keeps to the budget, as the VAD misses the words before {missed} of "
-                        f"{len(splits)} {f'{name} pauses'.strip()}, and Pipecat then ends the turn itself; "
-                        "raise --max-split, or lower --vad-start-secs or --vad-min-volume"
-                    )
                 raise BadInput(
                     f"{splits.mean():.1%} of the {f'{name} pauses'.strip()} outlast a "
                     f"{self.fitter.goal.max_backstop_s:g} s backstop, which is over the budget "

@@ -83,6 +83,12 @@ def _learning(fit: Fit) -> Iterator[str | Line]:
 
 def _budgets(fit: Fit) -> Iterator[str | Line]:
     fitted = fit["held_out"]["fitted"]
+    if fit["unheard"]:
+        yield Line(
+            f"Any rule cuts in on {counted(fit['unheard'], 'pause')}: the VAD missed the words, so Pipecat "
+            "ends the turn itself. Try a lower --vad-start-secs or --vad-min-volume.",
+            "caution",
+        )
     for budget in fit["budgets"]:
         (splits, pauses), asked = budget["held_out"], f"{budget['max_split'] * 100:g}% of {_pauses(budget)}"
         if budget["more_pauses"] is None:
