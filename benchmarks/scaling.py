@@ -1,7 +1,7 @@
 """Times each command and the Python API on a small input and on one ten times larger.
 
 The inputs are the bundled synthetic speech, each recording with noise of its own, and every command starts
-with an empty score cache. Start-up is included. Run: python benchmarks/scaling.py [COMMAND ...]
+with an empty cache of results. Start-up is included. Run: python benchmarks/scaling.py [COMMAND ...]
 """
 
 import csv
@@ -28,10 +28,10 @@ from scenarios.sets import load_bundled_set
 SILENCES = 12
 CALL_MINUTES = 2
 FACTOR = 10
-DATA = "--scenarios silences.csv --model bundled --jobs 2"
+DATA = "--scenarios silences.csv --jobs 2"
 API = (
     "from harness.api import replay; "
-    "replay(scenarios='silences.csv', model='bundled', analyzer='far15', paced=0, jobs=2, out='api')"
+    "replay(scenarios='silences.csv', analyzer='far15', paced=0, jobs=2, out='api')"
 )
 COMMANDS = {
     "replay": f"{DATA} --analyzer far15 --paced 0",
@@ -40,6 +40,7 @@ COMMANDS = {
     "report": "report results --audio --scenarios silences.csv",
     "eval": f"eval {DATA}",
     "fit": f"fit {DATA}",
+    "pack": "pack rule.json --out dist",
     "import": "import call.wav --user-channel 0 --jobs 2 --out imported.csv",
     "train": f"train {DATA}",
     "export": f"export {DATA}",
@@ -72,7 +73,7 @@ def write_inputs(folder: Path, scale: int) -> None:
 
 
 def measure(name: str, folder: Path) -> Usage:
-    shutil.rmtree(Path(os.environ["REPLAY_CACHE"], "scores"), ignore_errors=True)
+    shutil.rmtree(Path(os.environ["REPLAY_CACHE"], "computed"), ignore_errors=True)
     run = next(folder.glob("results/far15*"), folder).relative_to(folder)
     words = (
         ["-c", API] if name == "Python API" else ["-m", "harness", *COMMANDS[name].format(run=run).split()]
@@ -111,10 +112,12 @@ def main() -> None:
         sys.exit(f"choose from {', '.join(COMMANDS)}")
     if chosen & READ_A_RUN:
         chosen.add("replay")
+    if "pack" in chosen:
+        chosen.add("fit")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["REPLAY_CACHE"] = str(Path(scratch, "cache"))
         # Built once for each installation, so not part of any command's time.
-        load_model("bundled").encoder.build()
+        load_model("conversation").encoder.build()
         small, large = Path(scratch, "small"), Path(scratch, "large")
         write_inputs(small, 1)
         write_inputs(large, FACTOR)
