@@ -1,6 +1,8 @@
-"""The manual's links lead somewhere, and its commands are ones that `replay` takes."""
+"""The manual's links lead somewhere, its commands are ones that `replay` takes, and its figures are true."""
 
+import json
 import re
+import runpy
 import shlex
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -57,3 +59,46 @@ def test_every_replay_command_parses():
     for name, arguments in lines:
         print(name, arguments)  # shown if the next line raises
         app.parse_args(arguments, print_error=False, exit_on_error=False)
+
+
+def test_the_page_of_flags_is_what_the_commands_generate():
+    generator = runpy.run_path(str(ROOT / "docs/reference/flags.py"))
+    assert generator["PAGE"].read_text(encoding="utf-8") == generator["flags_page"]()
+
+
+def test_the_newcomers_path_is_short():
+    pages = [ROOT / "README.md", ROOT / "docs/tutorial.md", ROOT / "docs/concepts.md"]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) < 3000
+
+
+def committed(name):
+    runs = json.loads((ROOT / f"results/reference/real/{name}.json").read_text())["runs"]
+    return {run["name"]: run for run in runs}
+
+
+def test_the_readmes_figures_are_those_of_the_committed_runs():
+    interviews, calls, cost = map(committed, ("interviews", "calls", "cost"))
+    rows = {
+        "Pauses taken for a turn end": lambda name: f"{interviews[name]['split_rate']:.0%}",
+        "Pauses talked over": lambda name: f"{interviews[name]['talk_over_rate']:.0%}",
+        "Pauses that called the LLM": lambda name: f"{interviews[name]['generation_rate']:.0%}",
+        "Median wait for the reply": lambda name: f"{interviews[name]['response_s']['p50']:.2f} s",
+        "Mean wait for the reply": lambda name: f"{interviews[name]['response_s']['mean']:.2f} s",
+    }
+    (table,) = nodes(ROOT / "README.md", "table")
+    heading, *body = (
+        [cell.children[0].content.strip("`") for cell in row.children]
+        for row in table.walk()
+        if row.type == "tr"
+    )
+    assert body == [[label, *map(figure, heading[1:])] for label, figure in rows.items()]
+
+    text = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    ours, stock = "far15+far15_gen30", "stock"
+    assert {run["settings"]["stt_latency"] for run in (*interviews.values(), *calls.values())} == {0.3}
+    assert (
+        "{} turn ends and {} pauses".format(*map(interviews[ours].get, ("n_complete", "n_incomplete")))
+        in text
+    )
+    assert f"{calls[ours]['split_rate']:.0%} of pauses, and stock {calls[stock]['split_rate']:.0%}" in text
+    assert f"{cost[ours]['detector_share'] / cost[stock]['detector_share']:.2f} of stock's CPU" in text
