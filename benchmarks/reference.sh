@@ -26,7 +26,7 @@ summary() {
 outcomes=(--paced 0 --cpu-scale 0 --stt-latency 0.3 --analyzer timer:1.2 --analyzer far15 --analyzer "$main")
 interviews() { summary interviews interviews/test.csv "${outcomes[@]}" --by tag; }
 calls() { summary calls calls-b/silences.csv "${outcomes[@]}"; }
-cost() { summary cost interviews/test.csv profile --analyzer $main; }
+cost() { summary cost interviews/test.csv profile --analyzer $main --repeats 2; }
 capacity() { summary capacity interviews/test.csv profile --analyzer $main --calls max --seconds 10; }
 
 for step in ${*:-bundled interviews calls cost capacity}; do "$step"; done
