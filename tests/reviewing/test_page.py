@@ -51,7 +51,7 @@ def test_only_its_own_page_is_answered_and_only_about_its_own_silences(replay, m
             time.sleep(0.05)
         assert queue["scored"] == 3
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 0
+        assert process.wait(30) == 0
     assert manifest.read_bytes() == before
 
 
