@@ -105,7 +105,7 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
 
     def update_transcript(self, text: str) -> None:
         """The turn's words so far, for a rule that uses them."""
-        self._transcript = text
+        self._transcript, self._has_new_words = text, self._rule.uses_words
 
     def check_vad(self, settings: dict[str, float]) -> None:
         """Warn once if these `VADParams` are not those that the rule was fitted behind."""
@@ -187,7 +187,7 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
                 sample_rate=self.sample_rate,
                 vad_stop_secs=self._vad_stop_secs,
                 workers=shared_workers() if params.worker else None,
-                wanted=lambda point: rule.ask_once or self._can_change_outcome(point),
+                wanted=self._is_worth_a_look if rule.ask_once else self._can_change_outcome,
             )
         if rule.ask_once:
             stream.ask_once_for(rule.points)
@@ -207,13 +207,25 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
 
     def _forget_silence(self) -> None:
         self._decided_up_to = -1.0
-        self._went_eager = self._eager_waiting = False
+        self._went_eager = self._eager_waiting = self._has_new_words = False
         self._verdict = None
         self._last_score: Score | None = None
         self._commit: Decision | None = None
 
     def _can_change_outcome(self, point: float) -> bool:
         return not self._commit and (self._thresholds[point][0] <= 1 or not self._went_eager)
+
+    def _is_worth_a_look(self, point: float) -> bool:
+        """After one reading only new words move the score, so most points are known to decide nothing."""
+        if not self._last_score:
+            return True
+        if point not in self._thresholds or not self._can_change_outcome(point):
+            return False
+        return self._has_new_words or any(decide(self._last_score.p_end, *self._thresholds_at(point)))
+
+    def _thresholds_at(self, point: float) -> tuple[float, float]:
+        commit_at, eager_at = self._thresholds[point]
+        return commit_at, NEVER if self._went_eager else eager_at
 
     def _decide(self, scores: list[Score]) -> Verdict:
         """Apply the rule to each score, then the backstop. A commit is announced when it takes effect."""
@@ -239,12 +251,11 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
         self._decided_up_to = score.point
         if not due or not self._can_change_outcome(due[-1]):
             return None
-        commit_at, eager_at = self._thresholds[due[-1]]
-        eager_at = NEVER if self._went_eager else eager_at
+        commit_at, eager_at = self._thresholds_at(due[-1])
         commit, eager = decide(score.p_end, commit_at, eager_at)
         if eager:
             self._went_eager = self._eager_waiting = True
-        self._last_score = score
+        self._last_score, self._has_new_words = score, False
         return Decision(score, commit_at, eager_at, commit, eager)
 
     def _is_held(self, commit: Decision) -> bool:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,20 @@ MAX_BYTES = 2 * 10**9
 _QUICK_TO_HASH_BYTES = 1 << 20
 
 
+@lru_cache(1)
+def _opened(folder: Path) -> Cache:
+    """Kept open, since opening it takes many times as long as a look-up."""
+    return Cache(folder, disk=JSONDisk, size_limit=MAX_BYTES)
+
+
 @contextmanager
 def open_cache() -> Iterator[Cache]:
     """A mapping whose keys and values are JSON. Several commands can use it at once."""
     folder = cache_dir() / "computed"
     try:
         with writing_to_cache():
-            cache = Cache(folder, disk=JSONDisk, size_limit=MAX_BYTES)
-        with cache:
-            yield cache
+            cache = _opened(folder)
+        yield cache
     except sqlite3.Error as error:
         raise BadInput(f"can't use the cache ({error}); delete {folder}, or set REPLAY_CACHE") from error
 

@@ -5,6 +5,7 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from operator import attrgetter
 
 from harness.errors import RunFailed
 from harness.pipeline.clip import Blocks, Clip, clip_of, load_clip
@@ -71,11 +72,19 @@ def _replay_each(
         return audio, clip_of(audio, playback)
 
     tape = lru_cache(4)(lambda playback, vad: vad_tape(vad, played(playback)[1]))
+
+    def extended(playback: Playback) -> Playback:
+        """The longest, if it begins with the same frames: the VAD's answers to it serve this one too."""
+        alike = (each.playback for each in configurations if each.condition == playback.condition)
+        longest, frames = max(alike, key=attrgetter("after_s")), played(playback)[1].frames
+        return longest if played(longest)[1].frames[: len(frames)] == frames else playback
+
     with following(None), reusing_sessions(), remembering_encoders():
         for each in configurations:
             with blamed_on(about([each], [one_pass])):
                 audio, clip = played(each.playback)
-                call = Call(each, clip, tape(each.playback, each.vad) if each.has_plain_vad else None)
+                answers = tape(extended(each.playback), each.vad) if each.has_plain_vad else None
+                call = Call(each, clip, answers)
                 blocks = run_fast(call.replay(), each.cpu_scale)
             yield audio, blocks
 

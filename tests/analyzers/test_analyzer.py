@@ -303,6 +303,20 @@ def test_a_rule_that_asks_once_judges_one_reading_at_every_point(scripted, encod
     assert encoder.taus == [0.2] or cadence == "continuous"
 
 
+def test_one_reading_is_announced_again_only_where_it_decides_something(scripted):
+    points = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
+    rule = Rule(
+        points=points, commit=(0.9,) * 5 + (0.5,), eager=(0.8, 0.7, 0.6, 0.5, 0.4, 0.3), ask_once=True
+    )
+    analyzer = analyzer_for(scripted(0.625), rule)
+    call(analyzer)
+    assert [outcome[:3] for outcome in outcomes(analyzer)] == [
+        (0.9, False, False),
+        (0.9, False, True),
+        (0.5, True, False),
+    ]
+
+
 @pytest.mark.parametrize(("p_end", "cause"), [(0.9, "score"), (0.1, "backstop")])
 @pytest.mark.parametrize(("sound_s", "ends_at"), [(0, 1.2), (0.1, 1.4), (2, 1.7)])
 def test_a_commit_is_held_while_speech_may_be_starting_but_not_for_long(

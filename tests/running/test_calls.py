@@ -14,7 +14,7 @@ from harness.pipeline.clip import Clip, Cue, cut_log
 from harness.plan.analyzers import Timer
 from harness.plan.grid import Configuration, VadSettings
 from harness.running.replay import _paced_silences, run_replay
-from harness.running.worker import hear
+from harness.running.worker import hear, replay_fast
 from harness.store.read import load_run
 from harness.store.summary import summarise
 from scenarios.manifest import write_manifest
@@ -172,3 +172,18 @@ def test_the_vads_pass_is_reused_only_for_the_same_frames_and_settings(tmp_path,
     hear(replace(timer, vad=VadSettings(confidence=0.5)), one_pass)
     hear(replace(timer, frame_ms=10), one_pass)
     assert len(recorded) == 3
+
+
+@pytest.mark.parametrize(("isolated", "vad_passes"), [(True, 1), (False, 2)])
+def test_windows_of_two_lengths_share_a_vad_pass_if_one_begins_the_other(
+    tmp_path, monkeypatch, isolated, vad_passes
+):
+    one_pass = plan_passes(load_manifest_set(write_call(tmp_path)).silences, isolated)[0]
+    short, long = (Configuration(Timer("timer", seconds), cpu_scale=0) for seconds in (1, 4))
+    monkeypatch.setenv("REPLAY_CACHE", str(tmp_path / "alone"))
+    alone = [hear(each, one_pass)[1] for each in (short, long)]
+    monkeypatch.setenv("REPLAY_CACHE", str(tmp_path / "together"))
+    recorded, record = [], source._record_vad
+    monkeypatch.setattr(source, "_record_vad", lambda *given: recorded.append(1) or record(*given))
+    assert replay_fast([short, long], one_pass) == alone
+    assert len(recorded) == vad_passes
