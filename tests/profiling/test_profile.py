@@ -11,10 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pipecat.audio.turn.base_turn_analyzer import EndOfTurnState
 
+from analyzers.models import load_model
+from analyzers.rules import Rule
 from harness.cli.output import show
 from harness.pipeline.call import Call
 from harness.pipeline.fast_clock import run_fast
-from harness.plan.analyzers import SmartTurn, Timer
+from harness.plan.analyzers import SmartTurn, Streaming, Timer
 from harness.plan.grid import Configuration
 from harness.profiling.capacity import MAX_CALLS, find_capacity
 from harness.profiling.profile import busy_warning
@@ -144,3 +146,16 @@ def test_a_call_that_ends_in_mid_speech_adds_no_decision_delay_while_others_play
     run_fast(meter.play())
     assert "score" in [event["event"] for event in meter.watches[1].call.log.events]
     assert [watch.delays for watch in meter.watches] == [[], []]
+
+
+def test_a_call_that_ends_in_mid_silence_adds_no_delay_for_points_that_its_audio_never_reached():
+    model = load_model("conversation")
+    rule = Rule(points=(0.2, 0.8), commit=(1.0, 0.0), ask_once=True)
+    audio = call_audio(Streaming("late", model, rule))
+    whole = audio.windows[0]
+    cut = replace(whole, frames=[each for each in whole.frames if each[0] < whole.end_of_speech_s + 0.6])
+    meter = Meter([Call(audio.configuration, clip) for clip in (whole, cut)])
+    run_fast(meter.play())
+    assert [event["tau"] for event in meter.watches[1].call.log.events if "tau" in event][-1] == 0.8
+    assert len(meter.watches[1].delays) == len(meter.watches[0].delays) - 1
+    assert max(meter.watches[1].delays) < 0.05
