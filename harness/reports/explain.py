@@ -149,7 +149,8 @@ def describe_score(score: Score) -> str:
         return f"{score['p']:.3f}, {'a' if score['positive'] else 'no'} turn end to the analyzer"
     if threshold > 1:
         return f"{score['p']:.3f}, at a point that never commits"
-    return f"{score['p']:.3f}, {'reaching' if score['positive'] else 'under'} the threshold of {threshold:g}"
+    side = "reaching" if score["positive"] else "under"
+    return f"{score['p']:.3f}, {side} the threshold of {round(threshold, 3):g}"
 
 
 def _own_stop(timeline: Timeline) -> float | None:

@@ -183,5 +183,5 @@ def _in_words(event: Event) -> str | None:
         phrase, text = _PHRASES.get(event["event"]), str(event.get("text", ""))
         return f'{phrase}: "{_last_words(text)}"' if text else phrase
     eager_at = event.get("eager_threshold")
-    eager = f"; eager from {eager_at:g}" if eager_at is not None and eager_at <= 1 else ""
+    eager = f"; eager from {round(eager_at, 3):g}" if eager_at is not None and eager_at <= 1 else ""
     return f"score {describe_score(event)}{eager}{' (stale)' if event.get('stale') else ''}"

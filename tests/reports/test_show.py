@@ -162,3 +162,13 @@ def test_a_score_that_stands_through_falling_thresholds_is_listed_twice(replay, 
     said = " ".join(replay("show", run, "s1").out.split())
     assert said.count("score 0.200") == 2
     assert "highest score was 0.200, under the threshold of 0.6." in said
+
+
+def test_thresholds_have_no_more_digits_than_scores(replay, tmp_path):
+    def fitted(silence):
+        return [*SPEECH, score(0.3, 0.2, 0.546352) | {"eager_threshold": 0.312345}, commit(3)]
+
+    run = write_run(tmp_path, write_set(tmp_path / "calls", 2), fitted)
+    said = " ".join(replay("show", run, "s1").out.split())
+    assert "under the threshold of 0.546; eager from 0.312 " in said
+    assert "0.5463" not in said
