@@ -38,7 +38,7 @@ def compare(
     from harness.cli import output
     from harness.comparing.comparison import compare_runs
     from harness.comparing.limits import check, figures_of, parse_limits, replay_paths
-    from harness.comparing.load import load_runs
+    from harness.comparing.load import has_baseline, load_runs
     from harness.comparing.verdict import verdicts
     from harness.reports.compare import compare_csv, compare_report
     from harness.reports.tables import as_markdown
@@ -46,12 +46,15 @@ def compare(
 
     if json and format not in ("table", "json"):
         raise BadInput(f"--json and --format {format} disagree; give one of them")
-    has_baseline = (baseline or "").lower() != "none"
     gated = bool(require or fail_on_regression)
     loaded = load_runs(runs, llm_latency=llm_latency, shared=shared, baseline=baseline, tags=tag, gated=gated)
-    if fail_on_regression and not (has_baseline and len(loaded) > 1):
-        raise BadInput("--fail-on-regression needs a baseline and another run; give both, the baseline first")
-    compared = compare_runs(loaded, by, has_baseline=has_baseline)
+    with_baseline = has_baseline(runs, loaded, baseline)
+    compared = compare_runs(loaded, by, has_baseline=with_baseline)
+    if fail_on_regression and not any(run["baseline"] for run in compared):
+        raise BadInput(
+            "--fail-on-regression needs a baseline and another run; give both, the baseline first, or name "
+            "one with --baseline"
+        )
     limits = parse_limits(require, replay_paths().union(*map(figures_of, compared)))
 
     if json or format == "json":
@@ -68,7 +71,7 @@ def compare(
         output.say(f"Compared on the {len(loaded[0].only)} silences that the runs share.")
     if len({run.llm_latency for run in loaded}) > 1:
         output.say("warning: these runs differ in LLM latency; give --llm-latency to score them all at one")
-    return output.gate(check(limits, compared, has_baseline=has_baseline, regressions=fail_on_regression))
+    return output.gate(check(limits, compared, has_baseline=with_baseline, regressions=fail_on_regression))
 
 
 def show(run: Path, id: str | None = None, /, *, worst: int = 10, tag: Tags = ()) -> None:
@@ -115,13 +118,12 @@ def report(
     """
     from harness.base.outputs import check_output, write_output
     from harness.cli import output
-    from harness.comparing.load import load_runs
+    from harness.comparing.load import has_baseline, load_runs
     from harness.reports.page.audio import choose_recordings
     from harness.reports.page.build import build_page, is_report
 
     out = out.expanduser()
     check_output(out, "a report", recognise=is_report)
-    has_baseline = (baseline or "").lower() != "none"
     loaded = load_runs(runs, shared=shared, baseline=baseline, tags=tag)
     silences = len(loaded[0].only or range(loaded[0].record.scenarios.silences))
     if len(loaded) > MAX_RUNS or len(loaded) * silences > MAX_TIMELINES:
@@ -131,6 +133,6 @@ def report(
         )
     recordings = choose_recordings(loaded, audio, scenarios)
     with output.progress_bars() as progress:
-        page = build_page(loaded, recordings, progress, has_baseline=has_baseline).encode(errors="replace")
-    write_output(out, page)
-    output.say(f"Saved {out} ({len(page) / 1e6:.1f} MB, {'with' if recordings else 'no'} audio)")
+        page = build_page(loaded, recordings, progress, has_baseline=has_baseline(runs, loaded, baseline))
+    write_output(out, content := page.encode(errors="replace"))
+    output.say(f"Saved {out} ({len(content) / 1e6:.1f} MB, {'with' if recordings else 'no'} audio)")

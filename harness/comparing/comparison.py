@@ -82,7 +82,7 @@ def compare_runs(
         }
 
     def compared(run: Run) -> Compared:
-        baseline = baseline_of(run, runs) if has_baseline else None
+        baseline = baseline_of(run, runs) if has_baseline or run.side else None
         usual = _in_first_condition(run, runs)
         effect = usual and differences(usual, run)
         return {

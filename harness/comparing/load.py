@@ -60,6 +60,15 @@ def load_runs(
     return [replace(run, only=narrowed.only, tags=narrowed.tags) for run in runs] if tags else runs
 
 
+def has_baseline(folders: Sequence[str | Path], runs: Sequence[Run], baseline: str | None) -> bool:
+    """As `--baseline` says; or else as the replays of one folder had it, or of the second of a pair."""
+    if baseline is not None:
+        return baseline.lower() != "none"
+    if len(folders) > 1 and not runs[0].side:
+        return True
+    return any(run.record.had_baseline for run in runs if run.side != "before")
+
+
 def _runs_in(folder: Path, llm_latency: float | None, gated: bool) -> list[Run]:
     inside = [] if (folder / RUN_FILE).exists() else sorted(folder.glob(f"*/{RUN_FILE}"))
     if not inside:
@@ -80,7 +89,8 @@ def _runs_in(folder: Path, llm_latency: float | None, gated: bool) -> list[Run]:
 
     names = [run.record.settings["analyzer"]["name"] for run in runs]
     latest_first = sorted(runs, key=lambda run: run.record.asked, reverse=True)
-    baseline = next((run.record.baseline for run in latest_first if run.record.baseline in names), "stock")
+    usual = "stock" if any(run.record.had_baseline for run in runs) else None
+    baseline = next((run.record.baseline for run in latest_first if run.record.baseline in names), usual)
 
     def is_rival(run: Run) -> bool:
         return run.record.settings["analyzer"]["name"] != baseline

@@ -97,6 +97,11 @@ class RunRecord(BaseModel):
     fitted_here: FittedHere | None = None
     asked_as: AskedAs | None = None
 
+    @property
+    def had_baseline(self) -> bool:
+        """False after `--baseline none`. A run from before `asked` was kept doesn't say, so it had one."""
+        return self.baseline is not None or not self.asked
+
     @model_validator(mode="after")
     def _lacks_nothing(self) -> Self:
         analyzer = self.settings["analyzer"]

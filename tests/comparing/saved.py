@@ -38,7 +38,9 @@ def save_run(out, name, commit_s, heard=None, condition="clean", record=None, **
         Timer(name, commit_s if isinstance(commit_s, int | float) else 9), parse_condition(condition)
     )
     scenarios = SetRecord(name="calls", synthetic=True, silences=len(heard), hash=str(hash(tuple(heard))))
-    made = new_record(name, None, configuration.describe() | {"paced": 0} | settings, scenarios)
+    made = new_record(
+        name, None, configuration.describe() | {"paced": 0} | settings, scenarios, baseline="stock"
+    )
     with open_run(Path(out), made.model_copy(update=record)) as writer:
         for index, silence in enumerate(heard):
             if index in writer.done:

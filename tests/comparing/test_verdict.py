@@ -172,6 +172,34 @@ def test_a_folders_baseline_is_that_of_its_latest_replay():
         assert load_runs(["r"])[0].name == baseline
 
 
+def test_a_folder_replayed_with_no_baseline_is_compared_with_none(replay):
+    for name in ("timer", "stock"):
+        save_run("r", name, 0.5, record={"baseline": None})
+    runs = replay("compare", "r", "--json").runs
+    assert [(run["name"], run["baseline"]) for run in runs] == [("timer", None), ("stock", None)]
+    assert replay("compare", "r", "--require", "split_rate<=0").err.count("misses") == 2
+    assert "name one with --baseline" in replay("compare", "r", "--fail-on-regression").err
+    assert replay("report", "r").code == 0
+    assert "With no baseline here" in Path("report.html").read_text("utf-8")
+    for named in (("r", "--baseline", "stock"), sorted(Path("r").iterdir())):
+        assert [run["baseline"] for run in replay("compare", *named, "--json").runs] == [None, "stock"]
+
+
+def test_folders_replayed_with_no_baseline_are_still_paired_and_exempt_nothing(replay):
+    for folder, commit_s in (("main", 1.2), ("pr", 0.2)):
+        for name in ("stock", "timer"):
+            save_run(folder, name, commit_s, record={"baseline": None})
+    said = replay("compare", "main", "pr", "--fail-on-regression", "--require", "split_rate<=0").err
+    assert "stock pr misses" in said
+    assert "timer pr is worse than timer main" in said
+
+
+def test_runs_too_old_to_name_their_baseline_have_stock(replay):
+    for name in ("far15", "stock"):
+        save_run("r", name, 0.5, record={"baseline": None, "asked": ""})
+    assert [run["baseline"] for run in replay("compare", "r", "--json").runs] == [None, "stock"]
+
+
 @pytest.mark.parametrize("pipeline", ["turns", "agent"])
 def test_a_strategy_that_never_ends_a_turn_fails_its_limits_whatever_pipecat_does_for_it(replay, pipeline):
     Path("idle.py").write_text(

@@ -98,7 +98,9 @@ def write_run(out, found, script, name=None, condition="clean"):
         silences=len(found.silences),
         hash=found.fingerprint(recording_hash),
     )
-    record = new_record(configuration.name, None, configuration.describe() | {"paced": 0}, recorded)
+    record = new_record(
+        configuration.name, None, configuration.describe() | {"paced": 0}, recorded, baseline="stock"
+    )
     with open_run(out, record) as writer:
         for index, silence in enumerate(found.silences):
             writer.append(labelled(index, silence, whole(script(silence))))
