@@ -10,7 +10,7 @@ from harness.comparing.limits import leaves_of
 from harness.comparing.verdict import SPLITS, WAIT
 from harness.options import By
 from harness.reports.runs import cost_report, metric_cell, outcomes_report
-from harness.reports.tables import DASH, Cell, Document, Line, Table, counted, visible
+from harness.reports.tables import DASH, Cell, Document, Line, Table, counted, listed, visible
 from harness.reports.verdict import figure, how_many_more, verdict_report
 from harness.scoring.metrics import METRICS, Metric
 from scenarios.cells import protect
@@ -38,7 +38,8 @@ def closing_report(runs: Sequence[Compared], width: int, against: Sequence[Table
     changes = [*against, *condition_tables(runs), *_slice_tables(runs)]
     has_changes = any(table.rows and "Change" in table.headings for table in changes)
     note: Document = ["", Line(HOW_TO_READ, "note")] if has_changes else []
-    return [*cost_report(runs, width), *changes, *note, *verdict_report(runs)]
+    in_sample = [Line(each, "caution") for each in slice_cautions(runs)]
+    return [*cost_report(runs, width), *changes, *in_sample, *note, *verdict_report(runs)]
 
 
 def change_range(metric: Metric, difference: Difference) -> str:
@@ -63,6 +64,11 @@ def pair_notes(run: Compared) -> Iterator[str]:
         f"{name} {before} to {after}" for name, (before, after) in run["software_changes"].items()
     ]:
         yield f"Versions that differ: {', '.join(versions)}."
+
+
+def slice_cautions(runs: Sequence[Compared]) -> Iterator[str]:
+    if fitted := [run["name"] for run in runs if run["slices"] and run["fitted_here"]]:
+        yield f"Slices are not held out, so they flatter what was fitted on these calls: {listed(fitted)}."
 
 
 def condition_tables(runs: Sequence[Compared]) -> Iterator[Table]:

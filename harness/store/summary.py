@@ -111,14 +111,18 @@ def summarise(run: Run) -> Summary:
 
 
 def _as_scored(fitted: FittedHere, run: Run, as_it_ran: bool) -> FittedHere:
-    held_out = fitted["held_out"] if as_it_ran else at_any_latency(fitted["held_out"])
+    own_backstop = not (run.record.asked_as and run.record.asked_as["backstop"])
+    held_out = still_holding(fitted["held_out"], same_llm=as_it_ran, same_commits=own_backstop)
     return {**fitted, "silences": min(fitted["silences"], len(run.outcomes)), "held_out": held_out}
 
 
-def at_any_latency(figures: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Those that hold whatever the LLM's latency is."""
-    timed = ("response_s", "talk_over_rate", "talk_over_s", "published")
-    return {key: value for key, value in (figures or {}).items() if key not in timed} or None
+def still_holding(
+    held_out: dict[str, Any] | None, *, same_llm: bool, same_commits: bool = True
+) -> dict[str, Any] | None:
+    """Without the times that another LLM latency moves, or that ending turns at other moments does."""
+    of_replies = ("response_s", "talk_over_rate", "talk_over_s", "published")
+    moved = ("commit_s", *of_replies) if not same_commits else () if same_llm else of_replies
+    return {key: value for key, value in (held_out or {}).items() if key not in moved} or None
 
 
 def headline(run: Mapping[str, Any], key: str) -> float | None:

@@ -38,7 +38,7 @@ from harness.store.record import (
     folder_stem,
     read_blocks,
 )
-from harness.store.summary import at_any_latency
+from harness.store.summary import still_holding
 from scenarios.cells import protect
 from scenarios.sets import ScenarioSet
 
@@ -85,9 +85,7 @@ def find_fitted_here(
         else:
             seen = len(found.silences) if origin.scenarios == found.name else 0
         if seen:
-            held_out = (
-                origin.held_out if origin.llm_latency == llm_latency else at_any_latency(origin.held_out)
-            )
+            held_out = still_holding(origin.held_out, same_llm=origin.llm_latency == llm_latency)
             return FittedHere(what=origin.what, silences=seen, held_out=held_out)
     return None
 

@@ -248,6 +248,23 @@ def test_a_held_out_wait_does_not_stand_at_another_llm_latency(replay):
     assert "fitted on 40 of these silences" in narrowed
 
 
+def test_held_out_times_do_not_stand_with_another_backstop(replay):
+    times = {"commit_s": {"mean": 1.1}, "response_s": {"mean": 1.9}}
+    seen = {"what": "rule", "silences": 80, "held_out": {"split_rate": 0.1, **times}}
+    asked_as = {"analyzer": "rule.json", "model": None, "precision": None, "backstop": 0.5}
+    save_run("r", "rule", knowing(0.5), record={"fitted_here": seen, "asked_as": asked_as})
+    [run] = compare_runs(load_runs(["r"]))
+    assert run["fitted_here"]["held_out"] == {"split_rate": 0.1}
+
+
+def test_slices_of_fitted_calls_say_that_they_are_not_held_out(replay):
+    seen = {"what": "rule", "silences": 80, "held_out": {"split_rate": 0.1}}
+    save_run("r", "stock", 0.5), save_run("r", "rule", knowing(0.5), record={"fitted_here": seen})
+    caution = "Slices are not held out, so they flatter what was fitted on these calls: rule."
+    assert caution in said(replay, "r", "--by", "tag")
+    assert caution not in said(replay, "r")
+
+
 def test_a_run_that_only_the_second_folder_has_is_no_regression_but_is_held_to_limits(replay):
     save_run("main", "stock", 0.5), save_run("pr", "stock", 0.5), save_run("pr", "new", 0.2)
     assert replay("compare", "main", "pr", "--fail-on-regression").code == 0

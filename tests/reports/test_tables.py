@@ -136,6 +136,7 @@ def test_a_rule_fitted_on_these_calls_leads_with_its_held_out_figure(replay, sav
         assert "it cuts the caller off in 23% (held out) of pauses" in said
         assert "patient: its rule was fitted on 40 of these silences" in said
     assert "fitted on 40 of these" in words(replay("show", run))
+    assert "Slices are not held out" in page_words(replay, run)
 
 
 def test_the_verdict_names_a_clear_cost_beside_splits_and_waiting(replay, saved, tmp_path):

@@ -15,7 +15,14 @@ from harness.base.progress import Progress, no_progress
 from harness.comparing.comparison import MOST_SLICES, Compared, Slice, compare_runs
 from harness.comparing.verdict import SPLITS, WAIT
 from harness.options import By
-from harness.reports.compare import HOW_TO_READ, change_range, condition_tables, pair_notes, worth_showing
+from harness.reports.compare import (
+    HOW_TO_READ,
+    change_range,
+    condition_tables,
+    pair_notes,
+    slice_cautions,
+    worth_showing,
+)
 from harness.reports.explain import RESULTS
 from harness.reports.heading import (
     analyzer_key,
@@ -98,6 +105,7 @@ def build_page(
         conditions=list(condition_tables(compared)),
         tags=tags,
         by_tag=list(_by_tag([run for run in compared if not run["broken"]])),
+        tag_cautions=list(slice_cautions(compared)),
         machines=dict.fromkeys(run.record.machine["cpu"] for run in runs),
         costs=charts.COSTS,
         figures=figures,
