@@ -38,6 +38,8 @@ class Range(NamedTuple):
 LLM_LATENCY_S = 0.8
 LLM_LATENCY = Range(0, 30)
 BACKSTOP = Range(0.1, 20)
+PORT = Range(0, 65535)
+_VAD_SECS = Range(0.032, 3)
 # Elsewhere the default is a test set, which nothing may be fitted on.
 DEFAULT_SET = "bundled-dev"
 
@@ -45,6 +47,7 @@ By = Literal["pause-length", "turn-length", "tag", "condition"]
 Jobs = Annotated[int | None, Range(1, 256)]
 Limit = Annotated[int | None, Range(1, 10_000_000)]
 Precision = Literal["int8", "fp32"] | None
+Cadence = Literal["decisions", "continuous"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,8 +125,12 @@ class ChoiceOptions(DataOptions):
     analyzer: Sequence[str] = ()
     eager: str | None = None
     baseline: str = "stock"
-    cadence: Literal["decisions", "continuous"] = "decisions"
+    cadence: Cadence = "decisions"
     backstop: Annotated[float | None, BACKSTOP] = None
+
+    @property
+    def has_baseline(self) -> bool:
+        return str(self.baseline).lower() != "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,8 +161,8 @@ class PipelineOptions(Options):
     condition: Sequence[str] = ()
     audio_filter: Sequence[str] = ()
     vad_confidence: Annotated[Sequence[float], Range(0, 1)] = ()
-    vad_start_secs: Annotated[Sequence[float], Range(0.032, 3)] = ()
-    vad_stop_secs: Annotated[Sequence[float], Range(0.032, 3)] = ()
+    vad_start_secs: Annotated[Sequence[float], _VAD_SECS] = ()
+    vad_stop_secs: Annotated[Sequence[float], _VAD_SECS] = ()
     vad_min_volume: Annotated[Sequence[float], Range(0, 1)] = ()
     frame_ms: Annotated[float, Range(2, 500)] = 20
     llm_latency: float | str = LLM_LATENCY_S
@@ -379,11 +386,11 @@ class PackOptions(Options):
     eager: str | None = None
     model: str | Path | None = None
     precision: Precision = None
-    cadence: Literal["decisions", "continuous"] = "decisions"
+    cadence: Cadence = "decisions"
     backstop: Annotated[float | None, BACKSTOP] = None
     vad_confidence: Annotated[float | None, Range(0, 1)] = None
-    vad_start_secs: Annotated[float | None, Range(0.032, 3)] = None
-    vad_stop_secs: Annotated[float | None, Range(0.032, 3)] = None
+    vad_start_secs: Annotated[float | None, _VAD_SECS] = None
+    vad_stop_secs: Annotated[float | None, _VAD_SECS] = None
     vad_min_volume: Annotated[float | None, Range(0, 1)] = None
     name: str = "turn_detector"
     out: Path = Path("dist")

@@ -4,11 +4,12 @@ import os
 import shlex
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from harness.cli.flags import FLATTENED, Json
-from harness.options import DataOptions, FetchOptions, ImportOptions, Range
+from harness.cli import FLATTENED, Json, output
+from harness.options import PORT, DataOptions, FetchOptions, ImportOptions
 
 
 def fetch(*, options: Annotated[FetchOptions, FLATTENED] = FetchOptions()) -> None:
@@ -19,7 +20,6 @@ def fetch(*, options: Annotated[FetchOptions, FLATTENED] = FetchOptions()) -> No
     """
     from analyzers.files import cache_dir
     from analyzers.published import is_unpinned
-    from harness.cli import output
     from harness.sources.fetch import run_fetch, what_runs
 
     with output.progress_bars() as progress:
@@ -27,7 +27,7 @@ def fetch(*, options: Annotated[FetchOptions, FLATTENED] = FetchOptions()) -> No
     for path in paths:
         print(path)
     if is_unpinned():
-        output.say("warning: these are not the pinned files, so tables say `published (unpinned)`")
+        output.warn("these are not the pinned files, so tables say `published (unpinned)`")
     output.say(f"Licences and credit are in {cache_dir() / 'CREDITS.md'}")
     output.say(f"Done. With no flags, {what_runs()}.")
 
@@ -40,19 +40,13 @@ def import_(
     Args:
         source: Recordings, their transcripts or labels, folders, AMI annotations or eot-bench data.
     """
-    from harness.cli import output
     from harness.reports.importing import import_summary
     from harness.sources.import_run import run_import
 
-    with output.progress_bars() as progress:
-        imported = run_import(source, options, progress)
-    if json:
-        output.show_json(imported)
-    else:
-        output.show(import_summary(imported))
+    imported = output.run_and_show(partial(run_import, source, options), import_summary, json)
     if missing := imported["missing_audio"]:
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-        output.say(f"warning: the manifest can't be replayed until its audio is there: {missing[0]}{more}")
+        output.warn(f"the manifest can't be replayed until its audio is there: {missing[0]}{more}")
     if imported["earlier_manifest"]:
         output.say(
             f"The manifest that was in {imported['manifest']} is now in {imported['earlier_manifest']}"
@@ -73,7 +67,6 @@ def review(manifest: Path, *, model: str | None = None, port: int = 0, no_open: 
     """
     import webbrowser
 
-    from harness.cli import output
     from harness.reports.page.review import ReviewPage
     from harness.reviewing.review import open_review
     from harness.reviewing.server import serve
@@ -87,7 +80,7 @@ def review(manifest: Path, *, model: str | None = None, port: int = 0, no_open: 
         if has_display and sys.stdout.isatty() and not no_open:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
-    Range(0, 65535).check("--port", port)
+    PORT.check("--port", port)
     doubter = find_model(DataOptions(model=model))
     with open_review(manifest.expanduser()) as opened:
         serve(opened, ReviewPage(opened), doubter, port, announce)

@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from harness.cli.flags import Json, Require, Slices, Tags
+from harness.cli import Json, Require, Slices, Tags, output
 from harness.errors import BadInput
+from harness.options import Range
+from harness.reports.tables import as_markdown
 
 # Markdown has no width. This one keeps about six runs side by side, and gives more a row each.
 _MARKDOWN_WIDTH = 100
@@ -35,13 +37,11 @@ def compare(
         format: How to print the comparison.
         fail_on_regression: Exit 1 if cut-offs, talk-over, LLM calls, waits or missing replies clearly grew.
     """
-    from harness.cli import output
     from harness.comparing.comparison import compare_runs
     from harness.comparing.limits import check, figures_of, parse_limits, replay_paths
     from harness.comparing.load import has_baseline, load_runs
     from harness.comparing.verdict import verdicts
     from harness.reports.compare import compare_csv, compare_report
-    from harness.reports.tables import as_markdown
     from harness.reports.verdict import cautions
 
     if json and format not in ("table", "json"):
@@ -65,12 +65,12 @@ def compare(
         print(as_markdown(compare_report(compared, _MARKDOWN_WIDTH)))
     else:
         output.show(compare_report(compared, output.width()))
-    for caution in cautions(compared) if json or format in ("json", "csv") else ():
-        output.say(f"warning: {caution}")
+    if json or format in ("json", "csv"):
+        output.warn(*cautions(compared))
     if shared and loaded[0].only:
         output.say(f"Compared on the {len(loaded[0].only)} silences that the runs share.")
     if len({run.llm_latency for run in loaded}) > 1:
-        output.say("warning: these runs differ in LLM latency; give --llm-latency to score them all at one")
+        output.warn("these runs differ in LLM latency; give --llm-latency to score them all at one")
     return output.gate(check(limits, compared, has_baseline=with_baseline, regressions=fail_on_regression))
 
 
@@ -82,8 +82,6 @@ def show(run: Path, id: str | None = None, /, *, worst: int = 10, tag: Tags = ()
         id: The silence to draw.
         worst: How many silences of each label to list.
     """
-    from harness.cli import output
-    from harness.options import Range
     from harness.reports.show import silence_timeline, worst_silences
     from harness.store.read import load_run
 
@@ -117,7 +115,6 @@ def report(
         scenarios: With --audio, the set or manifest that the baseline ran on.
     """
     from harness.base.outputs import check_output, write_output
-    from harness.cli import output
     from harness.comparing.load import has_baseline, load_runs
     from harness.reports.page.audio import choose_recordings
     from harness.reports.page.build import build_page, is_report

@@ -16,6 +16,7 @@ from pathlib import Path
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from harness.base.progress import notices_to
+from harness.cli.output import say
 from harness.cli.replay import replay
 from harness.errors import BadInput, RunFailed
 from harness.options import (
@@ -83,8 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         given = [argument for argument in typed + added if argument != _TRACEBACK]
         command, bound, _ = build_app().parse_args(given, print_error=False, exit_on_error=False)
         if added:
-            _say(f"{PROJECT_FILE} adds {shlex.join(added)}")
-        with notices_to(_say):
+            say(f"{PROJECT_FILE} adds {shlex.join(added)}")
+        with notices_to(say):
             return command(*bound.args, **bound.kwargs) or 0
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
@@ -93,12 +94,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, CycloptsError, RunFailed, OSError, ValueError) as error:
         message, code = _explained(error, typed + added, command.__name__ if command else "")
         if _TRACEBACK in typed + added:
-            _say("".join(traceback.format_exception(error)))
+            say("".join(traceback.format_exception(error)))
         elif isinstance(error, RunFailed) and error.__cause__ and command is replay:
             message += f" ({_TRACEBACK} shows where)"
         elif added and not command:
             message += f" ({PROJECT_FILE} adds {shlex.join(added)})"
-        _say(f"replay: {message}")
+        say(f"replay: {message}")
         return code
 
 
@@ -128,12 +129,6 @@ def _usage_mistake(error: CycloptsError, arguments: Sequence[str]) -> str:
     else:
         cause = " ".join(str(error).split())
     return f"{cause} See `{' '.join(['replay', *command, '--help'])}`."
-
-
-def _say(line: str) -> None:
-    from harness.cli.output import say
-
-    say(line)
 
 
 def _project_flags(arguments: Sequence[str]) -> list[str]:

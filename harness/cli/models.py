@@ -1,19 +1,13 @@
 """The commands that judge or make a scorer: `eval`, `fit`, `train` and `export`."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from harness.cli.flags import FLATTENED, Json
+from harness.cli import FLATTENED, Json, output
 from harness.options import EvalOptions, ExportOptions, FitOptions, TrainOptions
 
-if TYPE_CHECKING:
-    from harness.base.progress import Progress
-    from harness.reports.tables import Document
-
-Found = TypeVar("Found")
 Clips = Annotated[
     list[str] | None,
     Parameter(
@@ -34,20 +28,21 @@ def eval(
     if clips is None:
         from harness.evaluating.evaluate import run_eval
 
-        _show(partial(run_eval, options), eval_report, json)
+        output.run_and_show(partial(run_eval, options), eval_report, json)
     else:
         from harness.evaluating.clips import PIPECAT_TEST_SET, run_clips
 
-        _show(partial(run_clips, clips[0] if clips else PIPECAT_TEST_SET, options), clips_report, json)
+        output.run_and_show(
+            partial(run_clips, clips[0] if clips else PIPECAT_TEST_SET, options), clips_report, json
+        )
 
 
 def fit(*, options: Annotated[FitOptions, FLATTENED] = FitOptions(), json: Json = False) -> None:
     """Find the quickest rule that splits few enough pauses, and check it on held-out conversations."""
-    from harness.cli import output
     from harness.fitting.fit import run_fit
     from harness.reports.fitting import fit_report
 
-    fitted = _show(partial(run_fit, options), partial(fit_report, width=output.width()), json)
+    fitted = output.run_and_show(partial(run_fit, options), partial(fit_report, width=output.width()), json)
     if fitted["earlier_rule_file"]:
         output.say(f"The rule that was in {fitted['rule_file']} is now in {fitted['earlier_rule_file']}")
     output.say(f"Saved in {fitted['rule_file']}")
@@ -55,31 +50,17 @@ def fit(*, options: Annotated[FitOptions, FLATTENED] = FitOptions(), json: Json 
 
 def train(*, options: Annotated[TrainOptions, FLATTENED] = TrainOptions(), json: Json = False) -> None:
     """Train heads on a model's encoder, fit their tables, and write a folder that --model takes."""
-    from harness.cli import output
     from harness.reports.fitting import train_report
     from harness.training.train import run_train
 
-    trained = _show(partial(run_train, options), train_report, json)
+    trained = output.run_and_show(partial(run_train, options), train_report, json)
     output.say(f"Saved in {trained['folder']}")
 
 
 def export(*, options: Annotated[ExportOptions, FLATTENED] = ExportOptions(), json: Json = False) -> None:
     """Write a model as one calibrated ONNX file that Pipecat's LocalSmartTurnAnalyzerV3 runs."""
-    from harness.cli import output
     from harness.reports.fitting import export_report
     from harness.training.export import run_export
 
-    exported = _show(partial(run_export, options), export_report, json)
+    exported = output.run_and_show(partial(run_export, options), export_report, json)
     output.say(f"Saved in {exported['file']}")
-
-
-def _show(run: Callable[["Progress"], Found], report: Callable[[Found], "Document"], json: bool) -> Found:
-    from harness.cli import output
-
-    with output.progress_bars() as progress:
-        found = run(progress)
-    if json:
-        output.show_json(found)
-    else:
-        output.show(report(found))
-    return found

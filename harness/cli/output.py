@@ -4,14 +4,19 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import rich.progress
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 
-from harness.comparing.limits import Gate
+from harness.base.progress import Progress
 from harness.reports.tables import Document, Line, for_terminal, visible
+
+if TYPE_CHECKING:
+    from harness.comparing.limits import Gate
+
+Found = TypeVar("Found")
 
 
 def width() -> int:
@@ -31,6 +36,11 @@ def show_json(value: Any) -> None:
 def say(message: str) -> None:
     """One line on stderr, never wrapped."""
     print(visible(message), file=sys.stderr)
+
+
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}")
 
 
 class ProgressBars:
@@ -72,7 +82,17 @@ def progress_bars() -> Iterator[ProgressBars]:
         bars.clear()
 
 
-def gate(checked: Gate) -> int:
+def run_and_show(run: Callable[[Progress], Found], report: Callable[[Found], Document], json: bool) -> Found:
+    with progress_bars() as progress:
+        found = run(progress)
+    if json:
+        show_json(found)
+    else:
+        show(report(found))
+    return found
+
+
+def gate(checked: "Gate") -> int:
     for line in [*(f"replay: {failure}" for failure in checked.failures), *checked.notes]:
         say(line)
     return 1 if checked.failures else 0

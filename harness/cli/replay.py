@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from harness.cli.flags import FLATTENED, Json, Require, Slices
+from harness.cli import FLATTENED, Json, Require, Slices, output
 from harness.options import ProfileOptions, ReplayOptions
 
 # More folders than this would push the table off the screen.
@@ -25,7 +25,6 @@ def replay(
     Args:
         published: Repeat the authors' replay, and show their figures beside the measured ones.
     """
-    from harness.cli import output
     from harness.comparing.comparison import Compared, compare_runs, slices_of
     from harness.comparing.limits import check, parse_limits, replay_paths
     from harness.comparing.verdict import verdicts
@@ -42,7 +41,6 @@ def replay(
 
     limits = parse_limits(require, replay_paths())
     options = as_published(options) if published else options
-    has_baseline = options.baseline.lower() != "none"
     shown_early = False
 
     def show_outcomes(runs: list[Compared]) -> None:
@@ -52,7 +50,7 @@ def replay(
     def while_cost_is_measured(runs: list[Run]) -> None:
         nonlocal shown_early
         progress.clear()
-        show_outcomes(compare_runs(runs, has_baseline=has_baseline))
+        show_outcomes(compare_runs(runs, has_baseline=options.has_baseline))
         shown_early = True
 
     with output.progress_bars() as progress:
@@ -61,25 +59,23 @@ def replay(
         for kind in by:
             slices_of([replace(each, tags=tuple(each.all_tags)) for each in silences], kind)
         saved = run_replay(options, progress, None if json else while_cost_is_measured)
-    runs = compare_runs(saved, by, has_baseline=has_baseline)
+    runs = compare_runs(saved, by, has_baseline=options.has_baseline)
     if json:
         doubt = doubt_about_sample() if published else None
         theirs = [{**run, "authors": authors_figures(run, doubt)} for run in runs] if published else runs
         output.show_json({"runs": theirs, "verdicts": verdicts(runs)})
-        for caution in cautions(runs):
-            output.say(f"warning: {caution}")
+        output.warn(*cautions(runs))
     else:
         if not shown_early:
             show_outcomes(runs)
         output.show(closing_report(runs, output.width()))
     for run in runs:
-        for warning in timing_warnings(run):
-            output.say(f"warning: {warning}")
+        output.warn(*timing_warnings(run))
     for reused, words in ((False, "Saved in {}"), (True, "Reused {}; --fresh measures again")):
         folders = [str(run.folder) for run in saved if run.reused == reused]
         for where in folders if len(folders) <= _MOST_LISTED else [f"{options.out} ({len(folders)} runs)"]:
             output.say(words.format(where))
-    return output.gate(check(limits, runs, has_baseline=has_baseline))
+    return output.gate(check(limits, runs, has_baseline=options.has_baseline))
 
 
 def profile(
@@ -89,7 +85,6 @@ def profile(
     require: Require = (),
 ) -> int:
     """Measure what each analyzer costs in CPU, delay and memory, in real time and in fresh processes."""
-    from harness.cli import output
     from harness.comparing.limits import check, parse_limits, profile_paths
     from harness.profiling.profile import busy_warning, run_profile
     from harness.reports.profile import profile_table
@@ -102,6 +97,6 @@ def profile(
     else:
         output.show(profile_table(runs, output.width()))
     if warning := busy_warning(runs[0]["machine"]):
-        output.say(f"warning: {warning}")
+        output.warn(warning)
     output.say(f"Saved in {runs[0]['dir']}")
-    return output.gate(check(limits, runs, has_baseline=options.baseline.lower() != "none"))
+    return output.gate(check(limits, runs, has_baseline=options.has_baseline))

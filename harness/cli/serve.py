@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from analyzers.server.wire import DEFAULT_HOST, DEFAULT_PORT
-from harness.cli.flags import FLATTENED, Json
-from harness.cli.output import say, show, show_json
+from harness.cli import FLATTENED, Json, output
 from harness.errors import BadInput
-from harness.options import PackOptions, Range
+from harness.options import PORT, PackOptions
 from harness.reports.tables import Line
 
 if TYPE_CHECKING:
@@ -32,13 +31,13 @@ def pack(
 
     packed = run_pack(analyzer, options)
     if json:
-        show_json(packed)
+        output.show_json(packed)
     else:
         install = f"pip install {shlex.quote(packed['wheel'])}"
         use = f"from {packed['package']} import VAD_PARAMS, stop_strategy"
         what = f"Packed {packed['analyzer']} of model {packed['model']}. For the bot:"
-        show([what, Line(install, "code"), Line(use, "code")])
-    say(f"Saved in {packed['wheel']}")
+        output.show([what, Line(install, "code"), Line(use, "code")])
+    output.say(f"Saved in {packed['wheel']}")
 
 
 def serve(*, model: str = "stock", port: int = DEFAULT_PORT, host: str = DEFAULT_HOST) -> int:
@@ -57,7 +56,7 @@ def serve(*, model: str = "stock", port: int = DEFAULT_PORT, host: str = DEFAULT
         pass
     except KeyboardInterrupt:
         code = 130
-    say("Stopped.")
+    output.say("Stopped.")
     return code
 
 
@@ -71,15 +70,15 @@ def _serve(model: str, listener: socket.socket) -> None:
     server = TurnServer(path.stem, lambda: load_scorer(path))
     ready = f"Serving {path.stem} on {address} (Ctrl-C stops it)"
     try:
-        asyncio.run(_serve_until_terminated(server, listener, lambda: say(ready)))
+        asyncio.run(_serve_until_terminated(server, listener, lambda: output.say(ready)))
     except ModelStuck as error:
-        say(f"replay: {error}; the model is stuck, so start the server again")
+        output.say(f"replay: {error}; the model is stuck, so start the server again")
         # An ordinary exit would wait for the stuck thread.
         os._exit(70)
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    Range(0, 65535).check("--port", port)
+    PORT.check("--port", port)
     try:
         family, *_, address = socket.getaddrinfo(
             host, port, socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -10,6 +10,7 @@ from analyzers.rules import read_stored
 from harness.base.events import Block
 from harness.base.settings import Situation
 from harness.errors import BadInput
+from harness.options import LLM_LATENCY
 from harness.scoring.outcomes import Outcome, score_silence
 from harness.store.record import EVENTS_FILE, PACED_FILE, RUN_FILE, RunRecord, read_blocks
 
@@ -107,8 +108,7 @@ def load_run(folder: str | Path, llm_latency: float | None = None) -> Run:
     record = read_stored(RunRecord, folder / RUN_FILE, "run record")
     if record.status != "complete":
         raise Unfinished(f"{folder} did not finish ({record.status}); run its command again to resume it")
-    if not 0 <= (llm_latency or 0) <= 30:
-        raise BadInput(f"--llm-latency {llm_latency:g} is out of range; give 0 to 30")
+    LLM_LATENCY.check("--llm-latency", llm_latency)
     ran_with = record.settings["llm_latency"]
     if llm_latency not in (None, ran_with) and record.settings["pipeline"] == "agent":
         raise BadInput(
