@@ -121,8 +121,7 @@ def _choice(fit: Fit) -> str:
     if baseline and verdicts[baseline] in ("as_good", "worse"):
         return f"Keep {baseline}, as the fitted rule is no better: it {_feels(held_out[baseline], fitted)}."
     # Eager replies can come sooner even where the turn ends no sooner.
-    sooner = (timer["response_s"]["mean"] or 0) - (fitted["response_s"]["mean"] or 0) >= JITTER_S
-    if verdicts.get("timer") in ("as_good", "worse") and not sooner:
+    if verdicts.get("timer") in ("as_good", "worse") and not _is_slower(timer, fitted):
         return f"Choose {_timer(fit)}, which is as good and needs no model: it {_feels(timer, fitted)}."
     for name in filter(None, (baseline, "timer")):
         if verdicts.get(name, "unclear") == "unclear":
@@ -137,10 +136,13 @@ def _choice(fit: Fit) -> str:
         (cut, waiting) if (fitted["split_rate"] or 0) < (rival["split_rate"] or 0) else (waiting, cut)
     )
     # Cutting in less is a trade if the rule looks slower, even where the set is too small to be sure.
-    slower = (fitted["response_s"]["mean"] or 0) - (rival["response_s"]["mean"] or 0) >= JITTER_S
-    free = verdicts[baseline or "timer"] == "better" and not slower
+    free = verdicts[baseline or "timer"] == "better" and not _is_slower(fitted, rival)
     trade = "" if free else f" if {worse} is worse for your callers than {lesser}"
     return f"Choose the fitted rule over {baseline or _timer(fit)}{trade}: it {_feels(fitted, rival)}."
+
+
+def _is_slower(one: Figures, other: Figures) -> bool:
+    return (one["response_s"]["mean"] or 0) - (other["response_s"]["mean"] or 0) >= JITTER_S
 
 
 def _feels(figures: Figures, rival: Figures | None = None) -> str:

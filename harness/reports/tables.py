@@ -6,7 +6,7 @@ The page draws the same tables in its template. Users' words stay text in all th
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import rich.table
 from rich import box
@@ -84,9 +84,8 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def label_counts(counts: Mapping[str, object]) -> str:
-    ends, pauses = (int(str(counts[key])) for key in ("n_complete", "n_incomplete"))
-    return f"{counted(ends, 'turn end')} and {counted(pauses, 'pause')}"
+def label_counts(counts: Mapping[str, Any]) -> str:
+    return f"{counted(counts['n_complete'], 'turn end')} and {counted(counts['n_incomplete'], 'pause')}"
 
 
 def set_name(name: str, synthetic: bool) -> str:

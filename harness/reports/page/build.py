@@ -31,8 +31,7 @@ from harness.reports.heading import (
     platform_notes,
     timing_warnings,
 )
-from harness.reports.page import charts
-from harness.reports.page.assets import render
+from harness.reports.page import charts, render
 from harness.reports.page.audio import MAX_CLIPS, encode_clips
 from harness.reports.page.silences import Contrast, contrasts, listing, worth_hearing
 from harness.reports.runs import COSTS, OUTCOMES, intervals_note, metric_cell, shown_rows, side_by_side

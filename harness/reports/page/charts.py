@@ -122,7 +122,7 @@ def scores_by_silence(run: Run, blocks: Sequence[Block]) -> go.Figure | None:
                 ("eager from", score.get("eager_threshold")),
             ):
                 if value is not None and value <= 1:
-                    thresholds[name][tau] = value
+                    thresholds[name][tau] = round(value, 3)
     if not scores:
         return None
 

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from harness.reports.page.assets import render
+from harness.reports.page import render
 from harness.reports.page.audio import Clip, mp3_clip
 from harness.reviewing.review import Item, Kind, Review
 from scenarios.audio import SAMPLE_RATE, Samples, in_frames, read_audio, to_samples
