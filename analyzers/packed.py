@@ -8,15 +8,23 @@ Attributes:
 # This file becomes the package's `__init__.py`, and runs only there.
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
+# onnxruntime otherwise writes a device id and reports to its maker. It reads this once, when it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
 from pipecat.audio.vad.vad_analyzer import VADParams
 
 from analyzers.analyzer import StreamingEOTAnalyzer
 from analyzers.eager import TurnAnalyzerEagerUserTurnStopStrategy
 from analyzers.files import text_of
 from analyzers.params import StreamingEOTParams
+
+# Where the bot loaded onnxruntime first, this much can still be switched off.
+onnxruntime.disable_telemetry_events()
 
 _HERE = Path(__file__).parent
 _PARAMS = StreamingEOTParams(model=str(_HERE / "model"), **json.loads(text_of(_HERE / "params.json")))

@@ -79,8 +79,8 @@ def pack_line(
 
 def run_pack(name: str, options: PackOptions) -> Packed:
     """The same rule and model always give the same bytes, and any other gives another version."""
-    package = _package_name(options.name)
-    check_output(options.out / f"{package}.whl")
+    package, out = _package_name(options.name), options.out.expanduser()
+    check_output(out / f"{package}.whl")
     analyzer = _streaming(name, options)
     rule, as_fitted = _with_vad(analyzer, options)
     assert rule.vad
@@ -99,7 +99,7 @@ def run_pack(name: str, options: PackOptions) -> Packed:
             f"model {analyzer.model.label} makes a wheel of {len(wheel) / 1e6:.0f} MB, over the limit of "
             f"{MAX_WHEEL_MB}; give --precision int8 to the replay or fit that measures it, and then to pack"
         )
-    path = options.out / f"{package.lower()}-{version}-py3-none-any.whl"
+    path = out / f"{package.lower()}-{version}-py3-none-any.whl"
     write_output(path, wheel)
     return Packed(
         wheel=str(path), package=package, analyzer=analyzer.name, model=analyzer.model_name, **about

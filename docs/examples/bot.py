@@ -4,6 +4,10 @@ replay pack far15+far15_gen30 --out dist
 pip install dist/turn_detector-*.whl
 """
 
+# First, so that it turns off onnxruntime's telemetry before Pipecat's VAD loads onnxruntime.
+from turn_detector import VAD_PARAMS, stop_strategy
+
+# isort: split
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineWorker
@@ -14,7 +18,6 @@ from pipecat.processors.aggregators.llm_response_universal import (
 )
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 from pipecat.workers.runner import WorkerRunner
-from turn_detector import VAD_PARAMS, stop_strategy
 
 
 async def run_bot(transport, stt, llm, tts):

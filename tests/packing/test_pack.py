@@ -177,6 +177,40 @@ def test_a_wheel_over_the_limit_is_refused(replay, rule, monkeypatch):
     assert not Path("dist").exists()
 
 
+def test_out_may_start_with_a_tilde_as_it_does_in_a_project_file(replay, rule, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert replay("pack", rule, "--out=~/wheels").code == 0
+    assert len(list(tmp_path.glob("home/wheels/*.whl"))) == 1
+
+
+UNTIL_ONNXRUNTIME = """
+import os, runpy, sys
+
+def stop(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+
+sys.addaudithook(stop)
+runpy.run_path(sys.argv[1])
+"""
+
+
+def test_in_the_docs_bot_telemetry_is_off_before_onnxruntime_loads(replay, rule, tmp_path):
+    zipfile.ZipFile(json.loads(replay("pack", rule, "--json").out)["wheel"]).extractall(tmp_path)
+    command = [sys.executable, "-c", UNTIL_ONNXRUNTIME, ROOT / "docs/examples/bot.py"]
+    assert subprocess.check_output(command, env={}, cwd=tmp_path, text=True) == "1\n"
+
+
+def test_telemetry_events_are_stopped_where_onnxruntime_was_loaded_first(
+    replay, rule, installed, monkeypatch
+):
+    stopped = []
+    monkeypatch.setattr("onnxruntime.disable_telemetry_events", lambda: stopped.append(True))
+    installed(replay("pack", rule, "--name", "loaded-late", "--json"))
+    assert stopped
+
+
 def brought_by(name, found):
     """The top-level files and folders of a distribution and of all that it requires."""
     try:
@@ -216,7 +250,9 @@ def test_the_docs_bot_runs_with_only_pipecat_its_own_analyzers_and_a_read_only_h
     window = read_window(turn_end, after_s=0.6)
     (app / "speech.pcm").write_bytes(window.samples[window.offset - 16000 :].tobytes())
     command = [python, "-B", app / "main.py", ROOT / "docs/examples/bot.py", app / "speech.pcm"]
-    done = subprocess.run(command, env={"HOME": str(home)}, cwd=home, capture_output=True, text=True)
+    # The audit hook can't see onnxruntime's own code, which must not report from a test whatever breaks.
+    environment = {"HOME": str(home), "ORT_DISABLE_TELEMETRY": "1"}
+    done = subprocess.run(command, env=environment, cwd=home, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == {
