@@ -15,8 +15,7 @@ import soundfile
 from harness.options import ImportOptions
 from harness.sources.import_run import run_import
 from scenarios.audio import SAMPLE_RATE, Samples, read_audio, to_samples
-from scenarios.labelling.channels import speech_of
-from scenarios.labelling.silero import Track
+from scenarios.labelling.silero import Track, speech_of
 from scenarios.manifest import read_manifest
 from scenarios.sets import BUNDLED_SETS
 

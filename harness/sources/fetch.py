@@ -13,8 +13,7 @@ from harness.base.progress import Progress, no_progress, notify
 from harness.errors import BadInput
 from harness.options import FetchOptions
 from harness.sources import lookup
-from scenarios.ami.excerpts import Excerpt, download_bytes
-from scenarios.ami.headsets import Corpus
+from scenarios.ami.excerpts import Corpus, Excerpt, download_bytes
 from scenarios.ami.samples import AMI160, SET_NAMES, AmiSet, parse_ami_set
 from scenarios.errors import ScenarioError
 from scenarios.sets import ScenarioSet

@@ -1,30 +1,112 @@
-"""The cache of AMI audio: a FLAC file for each silence's window, named after its range and its hash.
+"""The cache of AMI audio: a FLAC file for each silence's window, cut from part of a headset recording.
 
-A silence gets the same file whichever sets were fetched before, so runs compare between machines.
+A file is named after its range and its hash. A silence gets the same one whichever sets were fetched before,
+so runs compare between machines.
 """
 
 import hashlib
+import io
+import wave
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from scenarios.ami.headsets import SAMPLE_BYTES, Headsets, Layout, ReadRange, read_layout
 from scenarios.audio import SAMPLE_RATE, encode_excerpt, to_samples
 from scenarios.errors import ScenarioError
 from scenarios.files import drafted
+from scenarios.recordings import RecordingFinder
 from scenarios.silence import Silence
 from scenarios.window import AFTER_S, BEFORE_S
 
+# Gives the bytes from one position up to another, in pieces; fewer at the end of the file.
+ReadRange = Callable[[int, int], Iterator[bytes]]
+
+SAMPLE_BYTES = 2
+# Chunks of any size may come before the samples, but seldom do.
+_HEADER_SIZES = (2**8, 2**12, 2**14, 2**16, 2**18, 2**20)
 CONNECTIONS = 4
 # The manifests round times to 0.1 s, so speech that runs to the end of a file can seem to pass it.
 _END_TOLERANCE = to_samples(0.1)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`frames` is what the data chunk holds: chunks that follow it are not audio."""
+
+    data_offset: int
+    channels: int
+    frames: int
+
+    def position(self, frame: int) -> int:
+        return self.data_offset + frame * self.channels * SAMPLE_BYTES
+
+    def first_channel(self, data: bytes | bytearray) -> NDArray[np.int16]:
+        return np.frombuffer(data, "<i2")[:: self.channels]
+
+
+def read_layout(name: str, read: ReadRange) -> Layout:
+    head, problem = b"", "no audio in it"
+    for size in _HEADER_SIZES:
+        head += b"".join(read(len(head), size))
+        try:
+            return _parse(name, io.BytesIO(head))
+        except (wave.Error, EOFError) as error:
+            problem = str(error) or problem
+            if len(head) < size or not head.startswith(b"RIFF"):
+                break
+    raise ScenarioError(f"{name} is not a WAV file ({problem}): use the AMI corpus as distributed")
+
+
+def _parse(name: str, head: io.BytesIO) -> Layout:
+    with wave.open(head) as file:
+        if (file.getframerate(), file.getsampwidth()) != (SAMPLE_RATE, SAMPLE_BYTES):
+            raise ScenarioError(f"{name} is not 16-bit audio at 16 kHz: use the AMI corpus as distributed")
+        # The parser stops at the first sample.
+        return Layout(head.tell(), file.getnchannels(), file.getnframes())
+
+
+class Headsets(Protocol):
+    """The mirror, or a copy of the corpus."""
+
+    def open(self, name: str) -> AbstractContextManager[ReadRange]: ...
+
+
+def meeting_of(name: str) -> str:
+    return name.partition(".Headset")[0]
+
+
+class Corpus:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._finder = RecordingFinder(folder)
+
+    def find(self, name: str) -> Path:
+        meeting = meeting_of(name)
+        path = self._finder.find_in_corpus(meeting, name)
+        if not path.is_file():
+            raise ScenarioError(
+                f"{self._folder} has no {name}: put it there or in {meeting}/audio/, or leave out --ami-dir"
+            )
+        return path
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[ReadRange]:
+        with self.find(name).open("rb") as file:
+
+            def read(first: int, stop: int) -> Iterator[bytes]:
+                file.seek(first)
+                yield file.read(stop - first)
+
+            yield read
 
 
 @dataclass(frozen=True, order=True)

@@ -11,7 +11,7 @@ from urllib.request import getproxies
 
 import httpx2
 
-from scenarios.ami.headsets import ReadRange, meeting_of
+from scenarios.ami.excerpts import ReadRange, meeting_of
 from scenarios.errors import ScenarioError
 
 DEFAULT_MIRROR = "https://groups.inf.ed.ac.uk/ami/AMICorpusMirror/amicorpus"

@@ -18,6 +18,10 @@ from scenarios.labelling.speech import Conversation, Span, Speaker, Timeline, Us
 MEETINGS_FILE = "corpusResources/meetings.xml"
 _SLACK_S = 0.3
 _NITE = "{http://nite.sourceforge.net/}"
+_TEST = ("ES2004", "IS1009", "TS3003", "EN2002")
+_DEV = ("ES2011", "IS1008", "TS3004", "IB4001", "IB4002", "IB4003", "IB4004", "IB4010", "IB4011")
+
+Split = Literal["train", "dev", "test"]
 
 
 @dataclass(frozen=True)
@@ -117,11 +121,6 @@ def _timed_word(element: ElementTree.Element) -> Span | None:
 
 def _spoken(words: list[Span | None]) -> list[Span]:
     return sorted(word for word in words if word and word.text and word.end > word.start)
-
-
-Split = Literal["train", "dev", "test"]
-_TEST = ("ES2004", "IS1009", "TS3003", "EN2002")
-_DEV = ("ES2011", "IS1008", "TS3004", "IB4001", "IB4002", "IB4003", "IB4004", "IB4010", "IB4011")
 
 
 def split_of(meeting: str) -> Split:

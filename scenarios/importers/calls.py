@@ -19,9 +19,8 @@ from scenarios.errors import ScenarioError
 from scenarios.importers.label_formats import Entry
 from scenarios.importers.pairing import USUAL_USERS, Call, Labels, names_party, speaker_key, stems_of
 from scenarios.importers.stamps import started_after
-from scenarios.labelling.channels import excerpts, is_one_mix, speech_of
 from scenarios.labelling.mix import Split, share_out
-from scenarios.labelling.silero import SileroCopy, Track, loudness
+from scenarios.labelling.silero import SileroCopy, Track, excerpts, is_one_mix, loudness, speech_of
 from scenarios.labelling.speech import Span, Speaker, Timeline, User, overlap
 from scenarios.recordings import readable
 from scenarios.words import Word, spread

@@ -1,4 +1,4 @@
-"""Speech probability and level for every 32 ms of a recording, from Silero VAD."""
+"""Finding the speech in each channel with Silero VAD, despite copies, quiet lines and leaking voices."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -9,19 +9,28 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import onnxruntime
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scenarios.audio import SAMPLE_RATE, Samples, in_frames, read_channels
+from scenarios.audio import SAMPLE_RATE, Samples, in_frames, probe, read_channels, to_samples
 from scenarios.labelling.speech import Span
 
 FRAME = 512
 FRAME_S = FRAME / SAMPLE_RATE
 _CONTEXT = 64
 _BLOCK = 1000 * FRAME
+_SPEECH_PROBABILITY, _SILENCE_PROBABILITY = 0.5, 0.35
+_MIN_SPEECH_S = _MIN_SILENCE_S = 0.1
 # The second pass clears its state after every 2 s of clear non-speech.
 _QUIET_PROBABILITY, _QUIET_FRAMES = 0.1, 62
 # The model misses quiet speech, so a track is raised to this loudness, by 60 dB at most.
 _LOUDNESS, _MAX_GAIN = 0.1, 1000
+_EXCERPTS, _EXCERPT = 12, to_samples(15)
+# A lossy codec leaves two copies of a channel not quite the same.
+_SAME_CORRELATION = 0.98
+_LEAK_DB = 10
+# In frames: about 0.1 s bridges the soft sounds of a word, and an echo may come 0.4 s late.
+_SYLLABLE, _ECHO = 3, 13
 
 SileroCopy = Literal["pipecat", "package"]
 
@@ -122,11 +131,6 @@ def _session(copy: SileroCopy) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
-SPEECH_PROBABILITY = 0.5
-_SILENCE_PROBABILITY = 0.35
-_MIN_SPEECH_S = _MIN_SILENCE_S = 0.1
-
-
 def speech_regions(probability: NDArray[np.float32], pad_s: float = 0, decimals: int = 3) -> list[Span]:
     """One track's regions, with times rounded to `decimals` but never past its end."""
     length_s = round(len(probability) * FRAME_S, 3)
@@ -143,7 +147,7 @@ def speech_regions(probability: NDArray[np.float32], pad_s: float = 0, decimals:
 def _runs(probability: NDArray[np.float32]) -> Iterator[tuple[int, int]]:
     start = end = None
     for frame, score in enumerate(probability.tolist()):
-        if score >= SPEECH_PROBABILITY:
+        if score >= _SPEECH_PROBABILITY:
             start, end = frame if start is None else start, None
         elif start is not None and score < _SILENCE_PROBABILITY:
             end = end or frame
@@ -152,3 +156,60 @@ def _runs(probability: NDArray[np.float32]) -> Iterator[tuple[int, int]]:
                 start = end = None
     if start is not None:
         yield start, len(probability)
+
+
+def excerpts(recording: Path) -> Samples:
+    """Up to three minutes from all over a recording, with a row for each channel."""
+    length = to_samples(probe(recording).duration_s)
+    starts = range(0, max(1, length), max(_EXCERPT, length // _EXCERPTS + 1))
+    return np.hstack([read_channels(recording, start, start + _EXCERPT) for start in starts])
+
+
+def is_one_mix(channels: Samples) -> bool:
+    """Whether every channel is a copy of the first, at any level."""
+    products = (channels @ channels.T).astype(float)
+    return bool(
+        (np.abs(products[0]) > _SAME_CORRELATION * np.sqrt(products[0, 0] * products.diagonal())).all()
+    )
+
+
+def speech_of(tracks: Sequence[Track], silero: SileroCopy) -> list[list[Span]]:
+    """When each track's own voice is heard."""
+    frames = listen(tracks, silero, twice=True)
+    return [
+        speech_regions(row) for row in (_gate_by_level(frames) if len(tracks) > 1 else frames.probability)
+    ]
+
+
+def _gate_by_level(frames: Frames) -> NDArray[np.float32]:
+    """Probabilities, zeroed where a channel is faint while another holds speech.
+
+    Each channel is measured against its own speaker's level, so a quiet line is not taken for a leak.
+    """
+    speech = frames.probability >= _SPEECH_PROBABILITY
+    if not speech.any():
+        return frames.probability
+    voiced_db = np.where(speech, frames.level_db, -np.inf)
+    own_db = np.array([[_speaking_level(voiced_db, channel)] for channel in range(len(speech))], np.float32)
+    near = _loudest(frames.level_db - own_db, _SYLLABLE, _SYLLABLE)
+    far = _loudest(voiced_db - own_db, _SYLLABLE + _ECHO, _SYLLABLE)
+    leaks = [near[channel] < _of_others(far, channel) - _LEAK_DB for channel in range(len(speech))]
+    return np.where(leaks, np.float32(0), frames.probability)
+
+
+def _speaking_level(voiced_db: NDArray[np.float32], channel: int) -> float:
+    """Taken where the channel is the loudest, since leaks may fill more of it than its own speaker does."""
+    own = voiced_db[channel]
+    for frames in (own > _of_others(voiced_db, channel), np.isfinite(own)):
+        if frames.any():
+            return float(np.percentile(own[frames], 90))
+    return 0.0
+
+
+def _of_others(levels: NDArray[np.float32], channel: int) -> NDArray[np.float32]:
+    return np.delete(levels, channel, axis=0).max(axis=0)
+
+
+def _loudest(levels: NDArray[np.float32], before: int, after: int) -> NDArray[np.float32]:
+    padded = np.pad(levels, ((0, 0), (before, after)), mode="edge")
+    return sliding_window_view(padded, before + after + 1, axis=1).max(axis=2)

@@ -18,6 +18,9 @@ _BREATH_DB = -16
 _SOFT_ONSET = int(0.1 * SAMPLE_RATE)
 # Longer than the closure of a stop consonant.
 _MIN_QUIET = int(0.14 * SAMPLE_RATE)
+_TAIL_S = 0.05
+_LOWEST_NOISE_HZ = 80
+_MAX_PEAK = 0.9
 
 
 def speech_rms(take: np.ndarray) -> float:
@@ -47,11 +50,6 @@ def cut(take: np.ndarray, start: int, stop: int) -> np.ndarray:
 
 def _frame_power(take: np.ndarray) -> np.ndarray:
     return in_frames(take, _FRAME).var(axis=1)
-
-
-_TAIL_S = 0.05
-_LOWEST_NOISE_HZ = 80
-_MAX_PEAK = 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +94,3 @@ def _room_noise(length: int, slope: float, seed: int) -> np.ndarray:
     white = np.fft.rfft(np.random.default_rng(seed).standard_normal(size))
     noise = np.fft.irfft(white * hz ** (-slope / 2))[:length]
     return noise / noise.std()
-
-
-# About 14 kbit/s, which fits test and dev into 8 MB.

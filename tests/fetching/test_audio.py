@@ -12,8 +12,7 @@ from harness.base.progress import notify
 from harness.errors import BadInput
 from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_set
-from scenarios.ami.excerpts import Excerpt, ExcerptStore, merge
-from scenarios.ami.headsets import read_layout
+from scenarios.ami.excerpts import Excerpt, ExcerptStore, merge, read_layout
 from scenarios.ami.mirror import Mirror
 from scenarios.audio import read_audio
 from scenarios.manifest import parse_manifest, read_manifest, write_manifest

@@ -12,7 +12,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analyzers.server import bodies
 from analyzers.server.app import MAX_WAITING
 from analyzers.server.wire import MAX_BODY_BYTES, Answer
 from tests.serving.running import first_sample, serving
@@ -148,15 +147,15 @@ def test_a_compressed_body_is_refused_unopened(server):
 
 
 def test_stalled_uploads_keep_nobody_out_and_time_out(server, monkeypatch):
-    monkeypatch.setattr(bodies, "BODY_DEADLINE_S", 0.5)
+    monkeypatch.setattr("analyzers.server.app.BODY_DEADLINE_S", 0.5)
     stalled = [start_upload(server, 1000, b'{"audio": [') for _ in range(3 * MAX_WAITING)]
     assert server.predict().status == 200
     assert {status_of(connection) for connection in stalled} == {408}
 
 
 def test_uploads_share_one_allowance_and_give_it_back(server, monkeypatch):
-    monkeypatch.setattr(bodies, "BODY_DEADLINE_S", 0.5)
-    monkeypatch.setattr(bodies, "MAX_HELD_BYTES", 1000)
+    monkeypatch.setattr("analyzers.server.app.BODY_DEADLINE_S", 0.5)
+    monkeypatch.setattr("analyzers.server.app.MAX_HELD_BYTES", 1000)
     uploads = [start_upload(server, 1000, bytes(600)) for _ in range(2)]
     assert sorted(map(status_of, uploads)) == [408, 429]
     assert server.predict([0] * 300).status == 200
