@@ -35,6 +35,11 @@ class ScenarioSet:
     def word_sources(self) -> dict[str, int]:
         return dict(Counter(silence.words_from or "placeholders" for silence in self.silences))
 
+    def narrowed(self, tags: Sequence[str], limit: int | None) -> "ScenarioSet":
+        """What `--tag` and `--limit` leave, if they are given."""
+        found = self.tagged(tags) if tags else self
+        return found.limited(limit) if limit else found
+
     def limited(self, n: int) -> "ScenarioSet":
         """`n` silences at even steps through the set: half of each label, as far as both last."""
         if n < 1:

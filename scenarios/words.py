@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from operator import attrgetter
 from pathlib import Path
 from unicodedata import normalize
@@ -39,7 +39,6 @@ _QUESTION = re.compile(
     r"|(am|is|are|was|were|do|does|did|can|could|will|would|should|may|have|has)"
     r" (i|you|we|it|he|she|they|there|that|this|your|anyone)\b)"
 )
-_start, _end = attrgetter("start"), attrgetter("end")
 
 
 def words_path(recording: Path) -> Path:
@@ -62,7 +61,7 @@ def read_words(path: Path) -> list[Word]:
             'It must be a list such as [{"word": "yes", "start": 1.2, "end": 1.5}], in seconds'
         ) from None
     spoken = (replace(word, word=text) for word in words if (text := " ".join(_tokens(word.word))))
-    return sorted(spoken, key=_start)
+    return sorted(spoken, key=attrgetter("start"))
 
 
 def encode_words(words: Iterable[Word]) -> bytes:
@@ -139,8 +138,7 @@ def _side_with_words(rows: list[Silence]) -> Iterable[Silence]:
         return
     words = _users_words(in_file, rows, path) if in_file else _from_text(rows)
     middles = [word.middle for word in words]
-    for previous, row in pairwise([None, *rows]):
-        assert row
+    for previous, row in zip([None, *rows], rows, strict=False):
         first, since, now, last = (
             bisect_left(middles, at)
             for at in (row.t - _REACH_S, previous.t if previous else 0, row.t, row.t + _REACH_S)
@@ -197,8 +195,7 @@ def _voices(words: Sequence[Word]) -> list[tuple[int | None, str]]:
 def _from_text(rows: list[Silence]) -> list[Word]:
     """Each row's text ends at its `t`. A row that has none gets a placeholder."""
     words: list[Word] = []
-    for previous, row in pairwise([None, *rows]):
-        assert row
+    for previous, row in zip([None, *rows], rows, strict=False):
         tokens = _tokens(row.text) if row.text.strip() else ["word1"]
         if previous and not previous.is_turn_end:
             tokens = tokens[_repeated(_tokens(previous.text), tokens) :]

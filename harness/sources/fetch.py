@@ -26,13 +26,10 @@ def fetch_set(
     tags: Sequence[str] = (),
 ) -> ScenarioSet:
     """As `find_set`, after downloading what a named set lacks. Damage is left for `replay fetch`."""
-    if tags:
-        found = fetch_set(name, None, progress).tagged(tags)
-        return found.limited(limit) if limit else found
     if chosen := parse_ami_set(str(name)):
         try:
             Release.in_use().get(MANIFESTS[chosen.split])
-            if absent := _lacking_audio(chosen, limit, lookup.excerpt_store().files):
+            if absent := _lacking_audio(chosen, tags, limit, lookup.excerpt_store().files):
                 notify(f"Downloading {_megabytes(download_bytes(absent))} of audio for {chosen.name}")
                 _bring_audio(chosen.name, absent, None, progress)
         except (NotFetched, ScenarioError) as error:
@@ -41,7 +38,7 @@ def fetch_set(
         from harness.sources.eot_bench import fetch_english
 
         fetch_english(progress)
-    return lookup.find_set(name, limit)
+    return lookup.find_set(name, limit, tags)
 
 
 def run_fetch(options: FetchOptions, progress: Progress = no_progress) -> list[Path]:
@@ -71,7 +68,7 @@ def _fetch(options: FetchOptions, sets: list[AmiSet], progress: Progress) -> lis
 
     def lacking_audio() -> set[Excerpt]:
         is_there = lookup.excerpt_store().intact
-        return {each for chosen in sets for each in _lacking_audio(chosen, options.limit, is_there)}
+        return {each for chosen in sets for each in _lacking_audio(chosen, (), options.limit, is_there)}
 
     for chosen in sets:
         release.file(MANIFESTS[chosen.split]).fetch()
@@ -108,8 +105,10 @@ def _ami_set(name: str) -> AmiSet:
     raise BadInput(f"no set {name!r} to fetch; choose from {', '.join(SET_NAMES)} or none")
 
 
-def _lacking_audio(chosen: AmiSet, limit: int | None, is_there: Callable[[Excerpt], object]) -> set[Excerpt]:
-    excerpts = map(Excerpt.around, lookup.ami_labels(chosen, limit).silences)
+def _lacking_audio(
+    chosen: AmiSet, tags: Sequence[str], limit: int | None, is_there: Callable[[Excerpt], object]
+) -> set[Excerpt]:
+    excerpts = map(Excerpt.around, lookup.ami_labels(chosen).narrowed(tags, limit).silences)
     return {excerpt for excerpt in excerpts if not is_there(excerpt)}
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -117,9 +117,7 @@ def _import_call(call: Call, name: str, request: Request, rules: Rules) -> Found
 def _hear_lined_up(call: Call, request: Request) -> Heard:
     call, copies = lined_up(call, request)
     for path, (track, delay_s) in copies.items():
-        if not path.exists():
-            with writing_to(path), drafted(path) as draft:
-                write_delayed(track, delay_s, draft)
+        _write_once(path, partial(write_delayed, track, delay_s))
     heard = hear_call(call, request)
     if copies:
         heard.notes = [note for note in heard.notes if note != UNEQUAL_TRACKS]
@@ -128,6 +126,12 @@ def _hear_lined_up(call: Call, request: Request) -> Heard:
             "a recording with a channel for each party is exact"
         )
     return heard
+
+
+def _write_once(path: Path, write: Callable[[Path], None]) -> None:
+    if not path.exists():
+        with writing_to(path), drafted(path) as draft:
+            write(draft)
 
 
 def _within_audio(labelled: Labelled, heard: Heard) -> Labelled:
@@ -149,9 +153,7 @@ def _within_audio(labelled: Labelled, heard: Heard) -> Labelled:
 def _save_audio_and_words(found: Found, heard: Heard, read: Sequence[Path], audio_dir: Path) -> None:
     """Nothing that is there is replaced."""
     for path, split in heard.splits.items():
-        if not path.exists():
-            with writing_to(path), drafted(path) as draft:
-                split.write(draft)
+        _write_once(path, split.write)
     if heard.splits:
         heard.notes.append(f"The others were replaced by room tone, in copies under {audio_dir}")
     for recording in {user.audio for user in heard.users} & heard.words.keys():
@@ -243,7 +245,8 @@ def _import_meeting(
         found.add(label_conversation(hear_meeting(place.name, participants, headsets, silero), rules))
     except ScenarioError as error:
         return Found(skipped=[(place, str(error))])
-    found.skipped += [(place, why_none(found))] * (not found.silences)
+    if not found.silences:
+        found.skipped.append((place, why_none(found)))
     return found
 
 

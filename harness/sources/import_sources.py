@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from harness.errors import BadInput
-from harness.options import ImportOptions
+from harness.options import ImportOptions, flag_of
 from scenarios.decoding import SUFFIXES
 from scenarios.importers.ami import find_root
 from scenarios.importers.pairing import LABEL_READERS, READERS, stems_of
@@ -99,7 +99,7 @@ def find_sources(paths: Sequence[Path], options: ImportOptions) -> Sources:
     name, usable = _USES[sources.kind]
     for option in fields(options):
         if option.name not in {*usable, "jobs", "out"} and getattr(options, option.name) != option.default:
-            raise BadInput(f"--{option.name.replace('_', '-')} means nothing for {name}; leave it out")
+            raise BadInput(f"{flag_of(option.name)} means nothing for {name}; leave it out")
     return sources
 
 

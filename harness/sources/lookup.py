@@ -1,5 +1,6 @@
 """Finds the scenario set and the model that a command was asked for, and never opens a connection."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,11 +20,11 @@ from scenarios.silence import Silence
 EOT_BENCH = "eot-bench"
 
 
-def find_set(name: str | Path | None, limit: int | None = None) -> ScenarioSet:
+def find_set(name: str | Path | None, limit: int | None = None, tags: Sequence[str] = ()) -> ScenarioSet:
     """A bundled set, a fetched one or a manifest. None is the default set."""
     name = str(name or default_set())
     if chosen := parse_ami_set(name):
-        return _find_ami_set(chosen, limit)
+        return _with_audio(chosen, ami_labels(chosen).narrowed(tags, limit))
     if name.lower() in BUNDLED_SETS:
         found = load_bundled_set(name.lower())
     elif name.lower() == EOT_BENCH:
@@ -35,7 +36,7 @@ def find_set(name: str | Path | None, limit: int | None = None) -> ScenarioSet:
     else:
         known = ", ".join([*BUNDLED_SETS, *SET_NAMES, EOT_BENCH])
         raise BadInput(f"no scenario set or file {name!r}; give a manifest CSV or one of {known}")
-    return found.limited(limit) if limit else found
+    return found.narrowed(tags, limit)
 
 
 def find_model(options: DataOptions) -> Model:
@@ -46,10 +47,9 @@ def find_model(options: DataOptions) -> Model:
     return model
 
 
-def ami_labels(chosen: AmiSet, limit: int | None) -> ScenarioSet:
+def ami_labels(chosen: AmiSet) -> ScenarioSet:
     """The set's silences, whose audio need not be here yet."""
-    labels = ScenarioSet(chosen.name, tuple(chosen.choose(_ami_rows(chosen))))
-    return labels.limited(limit) if limit else labels
+    return ScenarioSet(chosen.name, tuple(chosen.choose(_ami_rows(chosen))))
 
 
 def doubt_about_sample() -> str | None:
@@ -89,8 +89,7 @@ def _ami_rows(chosen: AmiSet) -> list[Silence]:
     return parse_manifest(manifest.get())
 
 
-def _find_ami_set(chosen: AmiSet, limit: int | None) -> ScenarioSet:
-    labels = ami_labels(chosen, limit)
+def _with_audio(chosen: AmiSet, labels: ScenarioSet) -> ScenarioSet:
     silences = tuple(filter(None, map(excerpt_store().with_audio, labels.silences)))
     if lost := len(labels.silences) - len(silences):
         raise BadInput(

@@ -93,9 +93,9 @@ class _RemoteFile:
                 raise self._failure(str(error)) from error
             except (httpx2.TransportError, _PassingFault) as fault:
                 self.close()
-                self._mirror.last_fault = str(fault) or type(fault).__name__
+                self._mirror.last_fault = reason = str(fault) or type(fault).__name__
                 if not waits_s or self._mirror.closed.wait(waits_s.pop(0)):
-                    raise self._failure(str(fault) or type(fault).__name__) from fault
+                    raise self._failure(reason) from fault
             else:
                 waits_s = list(RETRY_WAITS_S)
                 first += len(data)

@@ -111,7 +111,8 @@ def hear_call(call: Call, request: Request) -> Heard:
     voiced = [name for name, regions in speech.items() if regions]
     if labels and not voiced:
         heard = _as_written(call, labels, request, tracks)
-        heard.notes += ["No speech was heard, so the transcript's own times were used"] * (not labels.exact)
+        if not labels.exact:
+            heard.notes.append("No speech was heard, so the transcript's own times were used")
         return heard
     if labels and not labels.exact:
         _check_fit(labels, list(chain(*speech.values())), whole=bool(recording))
@@ -368,7 +369,7 @@ def _by_overlap(entries: Sequence[Entry], speech: Mapping[str, Sequence[Span]]) 
     return {name: sorted(spans) for name, spans in placed.items()}
 
 
-def _timed_words(said: Sequence[Span], regions: Sequence[Span]) -> list[Span]:
+def _timed_words(said: Iterable[Span], regions: Sequence[Span]) -> list[Span]:
     """A span for each word. The words of a cue are spread over the speech within it."""
     timeline, words = Timeline(regions), []
     for span in said:
@@ -406,4 +407,4 @@ def _within(word: Span, region: Span) -> Span:
 
 
 def _words(speaker: str, spans: Iterable[Span], channel: int | None) -> list[Word]:
-    return [Word(word.text, word.start, word.end, channel, speaker) for word in _timed_words(list(spans), [])]
+    return [Word(word.text, word.start, word.end, channel, speaker) for word in _timed_words(spans, [])]

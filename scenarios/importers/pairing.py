@@ -225,10 +225,11 @@ def _read_labels(
     files: Sequence[Path], calls: Sequence[Call], users: Sequence[str], ignored: set[str], skipped: Skipped
 ) -> list[Labels]:
     tracks = {file.with_suffix("") for call in calls for name, file in call.recordings.items() if name}
-    parties = _parties(tracks | {file.with_name(stems_of(file)[-1] or "_") for file in files}, users)
+    stems = {file: file.with_name(stems_of(file)[-1] or "_") for file in files}
+    parties = _parties(tracks | {*stems.values()}, users)
     wanted = {speaker_key(user) for user in users}
     labelled: dict[tuple[Path, str], Labels] = {}
-    for file in files:
+    for file, stem in stems.items():
         kind = WORDS_FILE if file.name.endswith(WORDS_FILE) else file.suffix.lower()
         try:
             parts = list(_parts(file, kind, ignored))
@@ -236,7 +237,6 @@ def _read_labels(
             skipped.append((file, str(error)))
             continue
         for part in parts:
-            stem = file.with_name(stems_of(file)[-1] or "_")
             _place(part, parties.get(stem) if len(parts) == 1 else None, is_track=stem in tracks)
             whole = labelled.setdefault((part.place, kind), part)
             if whole is part:

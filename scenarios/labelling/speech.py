@@ -108,8 +108,8 @@ class Timeline:
 
     def next_onset(self, t: float, early_s: float = 0) -> float | None:
         """From `t` until the first span that starts no more than `early_s` before it."""
-        index = bisect_left(self._starts, t - early_s)
-        return elapsed(t, self._starts[index]) if index < len(self._starts) else None
+        first = self.first_from(t - early_s)
+        return elapsed(t, first.start) if first else None
 
     def latest_end(self, t: float) -> float:
         """Where the spans that start before `t` end."""

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
 
 from scenarios.audio import SAMPLE_RATE
 from scenarios.errors import ScenarioError
+from scenarios.files import drafted
 from scenarios.manifest import write_manifest
 from scenarios.silence import Silence
 from scenarios.synth.mix import Takes, mix
@@ -46,9 +46,7 @@ def render_split(split: Split, scenes: Iterable[Scene], cast: Cast, out: Path) -
     for path in (manifest, folder):
         if path.exists():
             raise ScenarioError(f"{path} already exists: remove it or choose another --out")
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out, prefix=".") as scratch:
-        draft = Path(scratch, split)
+    with drafted(folder) as draft:
         draft.mkdir()
         # The train split is not shipped, and FLAC is far quicker to write and to read.
         suffix, encoding = (".flac", {}) if split == "train" else (".ogg", _OPUS)
@@ -59,7 +57,6 @@ def render_split(split: Split, scenes: Iterable[Scene], cast: Cast, out: Path) -
             soundfile.write(draft / name, audio, SAMPLE_RATE, **encoding)
             words_path(draft / name).write_bytes(encode_words(words))
             silences.append(_silence(scene, folder / name, turn_s))
-        draft.rename(folder)
     write_manifest(manifest, silences)
     return manifest
 

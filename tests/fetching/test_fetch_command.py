@@ -48,6 +48,11 @@ def test_a_cold_fetch_then_the_main_command_replays_the_fetched_set_and_model(
     assert (len(hub.requests), len(mirror.requests)) == asked
 
 
+def test_a_tag_that_the_set_lacks_is_refused_before_any_audio_is_downloaded(replay, mirror):
+    assert "has the tag 'digits'" in error_of(replay("--scenarios", "ami-test", "--tag", "digits"))
+    assert not mirror.requests
+
+
 def test_only_a_whole_fetch_changes_the_default_set(replay, hub, mirror):
     assert defaults()[0] == "bundled"
     assert defaults()[1] != "published"
