@@ -152,7 +152,7 @@ def _open_audio(path: Path) -> Iterator[tuple["av.container.InputContainer", "av
 
     options = {"format_whitelist": _CONTAINERS, "ignore_length": "1"}
     try:
-        with av.open(str(path), options=options, metadata_errors="ignore") as container:
+        with av.open(path, options=options) as container:
             if len(tracks := container.streams.audio) != 1:
                 raise ScenarioError(f"{path.name!r} has {len(tracks)} audio tracks: save each as a file")
             if not tracks[0].codec_context:

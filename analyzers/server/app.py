@@ -32,8 +32,6 @@ _IDLE_CONNECTION_S = 75.0
 # A refused body is read and dropped for this long, since many clients look for no reply until it is sent.
 _DISCARD_S = 2.0
 _SHUTDOWN_S = 1.0
-
-Score = Callable[[Floats, int], Answer]
 BODY_DEADLINE_S = 5.0
 # For all unfinished uploads together. Counting bytes, not requests, lets no stalled client hold a place.
 MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
@@ -43,6 +41,8 @@ _PCM_TYPES = {("audio", "pcm"), ("application", "octet-stream")}
 # Any bytes pass for samples, so these would be given a score that means nothing.
 _NOT_PCM = (b"RIFF", b"fLaC", b"OggS", b"\x93NUMPY", b'{"audio"', b'{"model"', b'{"sample_rate"')
 _TOO_LONG = f"audio is longer than {MAX_AUDIO_S} s; send its last {MAX_AUDIO_S} s"
+
+Score = Callable[[Floats, int], Answer]
 
 
 class ModelStuck(RuntimeError):

@@ -27,15 +27,15 @@ from scenarios.recordings import RecordingFinder
 from scenarios.silence import Silence
 from scenarios.window import AFTER_S, BEFORE_S
 
-# Gives the bytes from one position up to another, in pieces; fewer at the end of the file.
-ReadRange = Callable[[int, int], Iterator[bytes]]
-
 SAMPLE_BYTES = 2
 # Chunks of any size may come before the samples, but seldom do.
 _HEADER_SIZES = (2**8, 2**12, 2**14, 2**16, 2**18, 2**20)
 CONNECTIONS = 4
 # The manifests round times to 0.1 s, so speech that runs to the end of a file can seem to pass it.
 _END_TOLERANCE = to_samples(0.1)
+
+# Gives the bytes from one position up to another, in pieces; fewer at the end of the file.
+ReadRange = Callable[[int, int], Iterator[bytes]]
 
 
 @dataclass(frozen=True)

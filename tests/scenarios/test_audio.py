@@ -85,7 +85,12 @@ def joined(path, samples):
     path.write_bytes(b"".join(encode(path, half, rate).read_bytes() for half, rate in halves))
 
 
+def with_latin1_tag(path, samples):
+    path.write_bytes(encode(path, samples).read_bytes().replace(b"Lavf", b"L\xe4vf"))
+
+
 AWKWARD = {
+    "latin-1 tag.m4a": with_latin1_tag,
     "a.m4a": encode,
     "live.webm": partial(encode, live="1"),
     "gaps.webm": partial(encode, unsent=(3, 6)),
