@@ -111,7 +111,7 @@ class FittedOn(NamedTuple):
         conversations: The start of each recording's hash.
         scenarios: The set's name, which is all that a format 1 file has.
         held_out: Its figures on conversations that it had not seen, nested as a run's are.
-        llm_latency: The latency that they were worked out for.
+        llm_latency, stt_latency: The latencies that they were worked out for.
     """
 
     what: Literal["rule", "model"]
@@ -119,3 +119,4 @@ class FittedOn(NamedTuple):
     scenarios: str | None = None
     held_out: dict[str, Any] | None = None
     llm_latency: float | None = None
+    stt_latency: float | None = None

@@ -181,7 +181,7 @@ class Streaming(Analyzer):
     def fitted_on(self) -> list[FittedOn]:
         card, found = self.model.card, []
         if saved := self.rule_file:
-            about = map(saved.fitted.get, ("scenarios", "held_out", "llm_latency"))
+            about = map(saved.fitted.get, ("scenarios", "held_out", "llm_latency", "stt_latency"))
             found.append(FittedOn("rule", saved.conversations, *about))
         sets = [*card.about.get("trained_on", []), card.about.get("dev")]
         names = [each.get("name") for each in sets if isinstance(each, dict)]

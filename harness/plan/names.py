@@ -41,7 +41,7 @@ def choose_analyzers(options: AnalyzerOptions) -> list[Analyzer]:
     names = [_name_or_factory(each) for each in options.analyzer]
     if options.eager:
         names = _with_eager(names, options.eager.strip().lower())
-    baseline = [] if str(options.baseline).strip().lower() == "none" else [_name_or_factory(options.baseline)]
+    baseline = [_name_or_factory(options.baseline)] if options.has_baseline else []
     analyzers: list[Analyzer] = []
     for name in [*baseline, *(names or COMPARED_BY_DEFAULT)]:
         if (analyzer := find_analyzer(name, options)) not in analyzers:

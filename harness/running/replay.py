@@ -116,7 +116,7 @@ def _new_records(
         words=found.word_sources,
         words_hash=found.words_fingerprint(),
     )
-    baseline = None if str(options.baseline).lower() == "none" else configurations[0].analyzer.name
+    baseline = configurations[0].analyzer.name if options.has_baseline else None
     return [
         new_record(
             each.name,
@@ -125,7 +125,9 @@ def _new_records(
             scenarios,
             baseline=baseline,
             asked_as=each.analyzer.asked_as,
-            fitted_here=find_fitted_here(each.analyzer.fitted_on, found, each.llm.mean),
+            fitted_here=find_fitted_here(
+                each.analyzer.fitted_on, found, each.llm.mean, each.agent.stt.mean if each.agent else 0
+            ),
         )
         for each in configurations
     ]

@@ -74,7 +74,7 @@ def new_record(
 
 
 def find_fitted_here(
-    origins: Sequence[FittedOn], found: ScenarioSet, llm_latency: float
+    origins: Sequence[FittedOn], found: ScenarioSet, llm_latency: float, stt_latency: float = 0
 ) -> FittedHere | None:
     """For the first of an analyzer's origins that has seen any of the set, even in a renamed recording."""
     recordings = Counter(silence.audio for silence in found.silences)
@@ -85,7 +85,8 @@ def find_fitted_here(
         else:
             seen = len(found.silences) if origin.scenarios == found.name else 0
         if seen:
-            held_out = still_holding(origin.held_out, same_llm=origin.llm_latency == llm_latency)
+            same_llm, same_stt = origin.llm_latency == llm_latency, (origin.stt_latency or 0) == stt_latency
+            held_out = still_holding(origin.held_out, same_llm=same_llm, same_commits=same_stt)
             return FittedHere(what=origin.what, silences=seen, held_out=held_out)
     return None
 

@@ -122,6 +122,9 @@ def test_fitted_calls_are_known_by_their_audio_and_in_old_files_by_the_sets_name
     rule = FittedOn("rule", (recording_hash(Path("fitted"))[:16],), "old.csv", held_out, 0.8)
     assert find_fitted_here([rule], found, 0.8) == {"what": "rule", "silences": 2, "held_out": held_out}
     assert find_fitted_here([rule], found, 0.3)["held_out"] == {"split_rate": 0.2}
+    behind_stt = rule._replace(stt_latency=0.3)
+    assert find_fitted_here([behind_stt], found, 0.8, 0.3)["held_out"] == held_out
+    assert find_fitted_here([behind_stt], found, 0.8, 0)["held_out"] == {"split_rate": 0.2}
     assert find_fitted_here([rule], ScenarioSet("old.csv", tuple(heard[2:])), 0.8) is None
     assert find_fitted_here([FittedOn("model", (), "calls.csv")], found, 0.8)["silences"] == 3
 
