@@ -34,6 +34,7 @@ class Decision:
     Attributes:
         score: For other endings, the silence's last score; its probabilities are NaN if it had none.
         cause: `pipeline` is a turn that something else ended, such as Pipecat's stop timeout.
+        held_s: How long it waited while speech seemed to be starting.
     """
 
     score: Score
@@ -42,6 +43,7 @@ class Decision:
     commit: bool
     eager: bool
     cause: Cause = "score"
+    held_s: float = 0.0
 
 
 class DecisionMetricsData(TurnMetricsData):
@@ -211,6 +213,7 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
         self._verdict = None
         self._last_score: Score | None = None
         self._commit: Decision | None = None
+        self._eager: Decision | None = None
 
     def _can_change_outcome(self, point: float) -> bool:
         return not self._commit and (self._thresholds[point][0] <= 1 or not self._went_eager)
@@ -228,20 +231,24 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
         return commit_at, NEVER if self._went_eager else eager_at
 
     def _decide(self, scores: list[Score]) -> Verdict:
-        """Apply the rule to each score, then the backstop. A commit is announced when it takes effect."""
+        """Apply the rule to each score, then the backstop. A decision is announced when it takes effect."""
         metrics = None
         for decision in filter(None, map(self._apply_rule, scores)):
             if decision.commit:
                 self._commit = decision
+            elif decision.eager:
+                self._eager = decision
             else:
                 metrics = self._announce(decision)
         if not self._commit and self._in_turn and self._stream.tau >= self._params.stop_secs:
             self._commit = self._ending("backstop")
-        if not self._commit or self._is_held(self._commit):
-            return EndOfTurnState.INCOMPLETE, metrics
-        metrics, self._ending_announced = self._announce(self._commit), True
-        self._forget_turn()
-        return EndOfTurnState.COMPLETE, metrics
+        if self._commit and (commit := self._released(self._commit)):
+            metrics, self._ending_announced = self._announce(commit), True
+            self._forget_turn()
+            return EndOfTurnState.COMPLETE, metrics
+        if self._eager and (eager := self._released(self._eager)):
+            metrics, self._eager, self._eager_waiting = self._announce(eager), None, True
+        return EndOfTurnState.INCOMPLETE, metrics
 
     def _apply_rule(self, score: Score) -> Decision | None:
         if score.point is None:
@@ -253,14 +260,14 @@ class StreamingEOTAnalyzer(ClockedAnalyzer):
             return None
         commit_at, eager_at = self._thresholds_at(due[-1])
         commit, eager = decide(score.p_end, commit_at, eager_at)
-        if eager:
-            self._went_eager = self._eager_waiting = True
+        self._went_eager |= eager
         self._last_score, self._has_new_words = score, False
         return Decision(score, commit_at, eager_at, commit, eager)
 
-    def _is_held(self, commit: Decision) -> bool:
-        """The VAD takes a while to be sure of speech, and a turn that ends in that time is cut in two."""
-        return round(self._stream.tau - commit.score.tau, 6) < self._hold_s and self._onset.starting
+    def _released(self, decision: Decision) -> Decision | None:
+        """Until the VAD is sure of new speech, a commit would cut the turn and a reply would be wasted."""
+        held_s = round(self._stream.tau - decision.score.tau, 6)
+        return None if held_s < self._hold_s and self._onset.starting else replace(decision, held_s=held_s)
 
     def _ending(self, cause: Cause) -> Decision:
         score = replace(self._last_score or _NO_SCORE, t=self._stream.t, tau=self._stream.tau)

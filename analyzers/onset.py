@@ -48,7 +48,8 @@ class OnsetWatch:
     def __init__(self, sample_rate: int) -> None:
         self._rate = sample_rate
         self._frames: deque[Floats] = deque()
-        self._samples = 0
+        self._samples = self._position = 0
+        self._sound_counts_until = -1
         self._speaking = False
         self._before_silence: list[Floats] = []
         self._threshold: float | None = None
@@ -57,10 +58,12 @@ class OnsetWatch:
         """Take the next frame, which must not be changed afterwards."""
         if self._speaking and not is_speech:
             self._before_silence, self._threshold = list(self._frames), None
+            self._sound_counts_until = -1
         self._speaking = is_speech
         if len(audio):
             self._frames.append(audio)
             self._samples += len(audio)
+            self._position += len(audio)
             while self._samples - len(self._frames[0]) >= CONTEXT_S * self._rate:
                 self._samples -= len(self._frames.popleft())
 
@@ -72,5 +75,11 @@ class OnsetWatch:
             return False
         if self._threshold is None:
             self._threshold = onset_threshold(np.concatenate(self._before_silence), self._rate)
-        recent = np.concatenate(self._frames)[-_RECENT_BLOCKS * round(_BLOCK_S * self._rate) :]
-        return bool(sounds_before(recent, self._rate, np.array([len(recent)]), self._threshold)[0])
+        size, left = round(_BLOCK_S * self._rate), self._sound_counts_until - self._position
+        # Frames of whole blocks leave the last loud block as it was.
+        if left < 0 or left % size:
+            recent = np.concatenate(self._frames)[-_RECENT_BLOCKS * size :]
+            powers = _powers(recent, self._rate, np.array([len(recent)]), _RECENT_BLOCKS)[0]
+            age = min(np.flatnonzero(powers > self._threshold).tolist(), default=_RECENT_BLOCKS)
+            self._sound_counts_until = self._position + (_RECENT_BLOCKS - 1 - age) * size
+        return self._position <= self._sound_counts_until

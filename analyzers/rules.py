@@ -63,7 +63,7 @@ class Rule(BaseModel):
         eager: At each point, the score that starts a speculative reply, once per silence.
         backstop_s: Silence that ends the turn whatever the model says.
         ask_once: Whether the encoder runs at the first point alone, and later ones reuse its reading.
-        hold_s: How long a commit that is due, the backstop too, may wait while speech seems to be starting.
+        hold_s: How long a commit, the backstop or an early reply may wait while speech seems to be starting.
         scorer: Replaces the model's own score.
         vad: The VAD settings that the rule was fitted behind.
     """

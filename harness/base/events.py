@@ -57,6 +57,7 @@ class Score(_Timed):
     tau: NotRequired[float]
     stale_s: NotRequired[float]
     stale: NotRequired[bool]
+    held_s: NotRequired[float]
 
 
 class Commit(_Timed):

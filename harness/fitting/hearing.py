@@ -149,7 +149,7 @@ class Heard:
         each_stop = self.times(np.minimum(model_s, rule.backstop_s), rule.hold_s)
         commit_s = self.earliest(each_stop)
         by_model = self.earliest(np.where(np.isfinite(model_s), each_stop, np.inf)) == commit_s
-        return commit_s, self.earliest(self.times(eager_s)), by_model
+        return commit_s, self.earliest(self.times(eager_s, rule.hold_s)), by_model
 
     def outcomes(self, rule: Rule, scores: Numbers, rows: Flags | None = None) -> list[Outcome]:
         """The rule's replay, with compute taken as free."""

@@ -104,7 +104,7 @@ class Search:
         odds, vad = odds[:, : len(rule.points)], self.heard.vad
         commit_s = self.heard.decisions(rule, expit(odds))[0]
         commits_at = np.searchsorted(rule.points, rule.decision_times(expit(odds))[0])
-        times = self._times([*rule.points, math.inf], 0.0)
+        times = self._times([*rule.points, math.inf], rule.hold_s)
         shapes, eagers = list[tuple[float, float]](), []
         for wait_s in _WAITS_S:
             levels, due = self._levels(odds, wait_s, times[:-1], rows)

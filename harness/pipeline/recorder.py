@@ -26,7 +26,7 @@ from pipecat.turns.user_stop import BaseUserTurnStopStrategy, UserTurnStoppedPar
 
 from analyzers.analyzer import Decision
 from analyzers.asking import AskingAnalyzer
-from harness.base.events import Event
+from harness.base.events import Event, Score
 from harness.pipeline.patches import note_error
 
 # Pipecat's metrics carry no threshold, and Smart Turn's is no setting.
@@ -133,19 +133,20 @@ class Recorder(BaseObserver):
         if users_own:
             users_own(decision)
         if decision.cause == "score":
-            self._log.add(
-                {
-                    "event": "score",
-                    "at": self._log.now(),
-                    "p": decision.score.p_end,
-                    "positive": decision.commit,
-                    "threshold": decision.commit_at,
-                    "eager_threshold": decision.eager_at,
-                    "tau": decision.score.point or 0.0,
-                    "stale_s": decision.score.stale_s,
-                    "stale": decision.score.stale,
-                }
+            score = Score(
+                event="score",
+                at=self._log.now(),
+                p=decision.score.p_end,
+                positive=decision.commit,
+                threshold=decision.commit_at,
+                eager_threshold=decision.eager_at,
+                tau=decision.score.point or 0.0,
+                stale_s=decision.score.stale_s,
+                stale=decision.score.stale,
             )
+            if decision.held_s:
+                score["held_s"] = decision.held_s
+            self._log.add(score)
 
     def _log_metrics(self, _: object, frame: Frame, direction: FrameDirection) -> None:
         for data in frame.data if isinstance(frame, MetricsFrame) else ():

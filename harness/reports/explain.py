@@ -171,7 +171,9 @@ def _cause(timeline: Timeline, stop_s: float | None) -> str:
     scores = own_scores(outcome, timeline.events)
     if stop_s is not None and outcome.ended_by == "model":
         score = f" with a score of {describe_score(scores[-1])}" if scores else ""
-        return f"The model ended the turn at {stop_s:.2f} s{score}."
+        held_s = scores[-1].get("held_s") if scores else None
+        held = f" It first waited {held_s:.2f} s, as speech seemed to be starting." if held_s else ""
+        return f"The model ended the turn at {stop_s:.2f} s{score}.{held}"
     if stop_s is not None:
         cause = "Pipecat's stop timeout" if outcome.timed_out else "Silence alone"
         ending = f"{cause} ended the turn at {stop_s:.2f} s."

@@ -102,7 +102,7 @@ class _Watch:
             self._stop_secs = event["stop_secs"]
             self._speech_ended = self.heard_s - clip.end_of_speech_s - self._stop_secs
         elif event["event"] == "score" and not self._hung_up:
-            due = self._speech_ended + max(self._stop_secs, event.get("tau", 0))
+            due = self._speech_ended + max(self._stop_secs, event.get("tau", 0)) + event.get("held_s", 0)
             # After the last frame an analyzer may go on by the clock, once it is sure that no more will come.
             if due <= clip.duration_s - clip.end_of_speech_s:
                 self.delays.append(event["at"] - due)

@@ -333,6 +333,21 @@ def test_a_commit_is_held_while_speech_may_be_starting_but_not_for_long(
     assert analyzer.endings == [(cause, 1.2)]
 
 
+@pytest.mark.parametrize(("sound_s", "starts_at"), [(0, 1.2), (0.1, 1.4), (2, 1.7)])
+def test_an_early_reply_is_held_in_the_same_way(scripted, sound_s, starts_at):
+    async def script(caller):
+        await caller.turn(1.1)
+        await caller.murmur(sound_s)
+        await caller.pause(3.2)
+
+    rule = Rule(commit=(NEVER,) * 3, eager=(NEVER, NEVER, 0.5), hold_s=0.5)
+    analyzer = analyzer_for(scripted(0.9), rule, worker=False)
+    held, logged = [], analyzer.on_decision
+    analyzer.on_decision = lambda decision: (held.append(decision.held_s), logged(decision))
+    assert call(analyzer, script).events[0] == ("eager", starts_at)
+    assert held[0] == pytest.approx(starts_at - 1.2)
+
+
 @pytest.mark.parametrize(("hold_s", "events"), [(0, plain_stop(1.2)), (0.5, [])])
 def test_a_held_commit_is_dropped_when_the_vad_confirms_the_speech(scripted, hold_s, events):
     async def script(caller):

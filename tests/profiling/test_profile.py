@@ -159,3 +159,12 @@ def test_a_call_that_ends_in_mid_silence_adds_no_delay_for_points_that_its_audio
     assert [event["tau"] for event in meter.watches[1].call.log.events if "tau" in event][-1] == 0.8
     assert len(meter.watches[1].delays) == len(meter.watches[0].delays) - 1
     assert max(meter.watches[1].delays) < 0.05
+
+
+def test_a_rules_deliberate_hold_is_no_decision_delay():
+    model = load_model("conversation")
+    audio = call_audio(Streaming("far15", model, model.rule("far15", "gen30")))
+    meter = Meter([Call(audio.configuration, audio.conversation(25))])
+    run_fast(meter.play())
+    [watch] = meter.watches
+    assert max(event.get("held_s", 0) for event in watch.call.log.events) > 0.05 > max(watch.delays)
