@@ -163,8 +163,9 @@ def test_a_call_that_ends_in_mid_silence_adds_no_delay_for_points_that_its_audio
 
 def test_a_rules_deliberate_hold_is_no_decision_delay():
     model = load_model("conversation")
-    audio = call_audio(Streaming("far15", model, model.rule("far15", "gen30")))
-    meter = Meter([Call(audio.configuration, audio.conversation(25))])
+    configuration = Configuration(Streaming("far15", model, model.rule("far15", "gen30")))
+    audio = CallAudio(configuration, load_bundled_set("bundled").limited(8).silences)
+    meter = Meter([Call(configuration, audio.conversation(100))])
     run_fast(meter.play())
     [watch] = meter.watches
     assert max(event.get("held_s", 0) for event in watch.call.log.events) > 0.05 > max(watch.delays)
