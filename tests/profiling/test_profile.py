@@ -162,10 +162,11 @@ def test_a_call_that_ends_in_mid_silence_adds_no_delay_for_points_that_its_audio
 
 
 def test_a_rules_deliberate_hold_is_no_decision_delay():
-    model = load_model("conversation")
-    configuration = Configuration(Streaming("far15", model, model.rule("far15", "gen30")))
-    audio = CallAudio(configuration, load_bundled_set("bundled").limited(8).silences)
-    meter = Meter([Call(configuration, audio.conversation(100))])
+    rule = Rule(points=(0.2, 0.5), commit=(1.0, 0.0), ask_once=True, hold_s=0.8)
+    audio = call_audio(Streaming("held", load_model("conversation"), rule))
+    clip, knock = audio.windows[0], np.tile(np.int16([3000, -3000]), 160).tobytes()
+    frames = [(at, knock if 0.4 < at - clip.end_of_speech_s < 0.7 else pcm) for at, pcm in clip.frames]
+    meter = Meter([Call(audio.configuration, replace(clip, frames=frames))])
     run_fast(meter.play())
     [watch] = meter.watches
     assert max(event.get("held_s", 0) for event in watch.call.log.events) > 0.05 > max(watch.delays)
