@@ -192,9 +192,9 @@ def _score_silence(
 
 def auc(scores: NDArray[np.floating], is_end: Flags) -> float | None:
     """How often a turn end outscores a pause, ties counting half. NaNs are left out; None without both."""
-    from scipy.stats import mannwhitneyu  # here, since workers would wait half a second for it
-
-    ends, pauses = (scores[rows & ~np.isnan(scores)] for rows in (is_end, ~is_end))
+    ends, pauses = (np.sort(scores[rows & ~np.isnan(scores)]) for rows in (is_end, ~is_end))
     if not len(ends) or not len(pauses):
         return None
-    return float(mannwhitneyu(ends, pauses, method="asymptotic").statistic / len(ends) / len(pauses))
+    # Importing scipy.stats for this takes longer than all of a fit's calls.
+    below, no_higher = (pauses.searchsorted(ends, side).sum() for side in ("left", "right"))
+    return float((below + no_higher) / 2 / len(ends) / len(pauses))

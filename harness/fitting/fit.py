@@ -32,7 +32,6 @@ from harness.sources.fetch import fetch_set
 from harness.sources.lookup import find_model
 from scenarios.files import relative_to
 from scenarios.sets import ScenarioSet
-from scenarios.silence import Silence
 
 _DEFAULT_SHARE = 0.1
 _PREDICTED = (
@@ -166,8 +165,8 @@ def run_fit(options: FitOptions, progress: Progress = no_progress) -> Fit:
     held_out = {name: measure(each) for name, each in outcomes.items()}
     about = _about(options, goal, found, second, heard, len(parts))
     predicted = {name: value for name, value in held_out["fitted"].items() if name in _PREDICTED}
-    kept = save_rule(out, rule, model, {**about, "held_out": predicted}, found.silences)
-    marks = conversation_marks([*found.silences, *(second.silences if second else ())])
+    kept = save_rule(out, rule, model, {**about, "held_out": predicted}, heard.marks.tolist())
+    marks = [*heard.marks[: len(found.silences)], *conversation_marks(second.silences if second else ())]
     start, fitted, is_end = np.hstack([part.ranked for part in parts])
     return {
         **about,
@@ -297,7 +296,7 @@ def _against(
 
 
 def save_rule(
-    path: Path, rule: Rule, model: Model, fitted: dict[str, object], silences: Sequence[Silence] = ()
+    path: Path, rule: Rule, model: Model, fitted: dict[str, object], marks: Sequence[str] = ()
 ) -> Path | None:
     """Write the rule file. If a different one was there, returns where it is now."""
     folder = relative_to(path, model.folder)
@@ -310,6 +309,6 @@ def save_rule(
         precision=None if model.precision == model.card.precision else model.precision,
         model_fingerprint=model.fingerprint,
         fitted=fitted,
-        conversations=tuple(sorted(set(conversation_marks(silences)))),
+        conversations=tuple(sorted(set(marks))),
     )
     return write_output(path, f"{saved.model_dump_json(indent=2)}\n".encode(), keep_earlier=True)

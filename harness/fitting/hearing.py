@@ -22,7 +22,7 @@ from analyzers.scorer import RECENT_WORDS, packed, unpacked
 from analyzers.stream import ScoreStream, pcm_to_floats
 from harness.base.events import Block, Event, labelled
 from harness.base.software import source_hash
-from harness.evaluating.cache import Workers
+from harness.evaluating.cache import Workers, conversation_marks
 from harness.evaluating.scores import Flags, ModelFiles, Numbers, turns_so_far
 from harness.plan.analyzers import Timer
 from harness.plan.grid import Configuration
@@ -106,6 +106,11 @@ class Heard:
         named = [each.variant.split() for each in self.configurations]
         own = [" ".join(word for word in words if not all(word in each for each in named)) for words in named]
         return np.repeat(own, len(self.silences) // len(own))
+
+    @cached_property
+    def marks(self) -> NDArray[np.str_]:
+        """For each row, what a model card knows its recording by."""
+        return np.array(conversation_marks(self.silences))
 
     @cached_property
     def stops(self) -> VadSilences:

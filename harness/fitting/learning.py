@@ -16,7 +16,6 @@ from scipy.special import expit
 
 from analyzers.models import Model, load_model
 from analyzers.scorer import Linear, Scorer, WordWeights, log_odds, packed, unpacked, word_features
-from harness.evaluating.cache import conversation_marks
 from harness.evaluating.scores import Flags, Numbers, auc
 from harness.fitting.hearing import Heard, Indices
 
@@ -108,7 +107,7 @@ class Start:
 
 def find_start(model: Model, heard: Heard) -> Start:
     """A model is too sure of what it was trained on, so its folds or else its classifier score that."""
-    marks = np.array(conversation_marks(heard.silences))[heard.row]
+    marks = heard.marks[heard.row]
     known, odds = np.isin(marks, model.card.conversations), log_odds(heard.p_end[:, 0])
     if known.any() and not model.card.folds:
         return Start(Scorer(start="classifier"), log_odds(heard.p_base), known)
@@ -141,8 +140,7 @@ class Learner:
         self._familiar, self._trust = self._familiarity(model)
         # The model has already learned from those that it knows.
         self._audio_weights = self._weights if self.start.scorer else self._weights * ~self.start.known
-        line = np.column_stack([self.start.odds, np.ones(len(heard.row))])
-        slope = 1 + ridge_logistic(line, self._is_end, self._weights, self.start.odds, np.ones(2))[0]
+        slope, _ = self._calibration(self.start.odds, self._weights)
         self._slope = round(float(np.clip(slope, _LEAST_SLOPE, 1)), 3)
         self._design = self._trust[:, None] * self._components.design
         self._audio = cache(self._fit_audio)
@@ -183,6 +181,12 @@ class Learner:
     def _seen(self, without: Without) -> Flags:
         return ~np.isin(self._folds, list(without))
 
+    def _calibration(self, odds: Numbers, weights: Numbers) -> tuple[float, float]:
+        """The slope and bias with which these log-odds best predict the labels."""
+        line = np.column_stack([odds, np.ones(len(odds))])
+        steeper, bias = ridge_logistic(line, self._is_end, weights, odds, np.ones(2))
+        return 1 + steeper, bias
+
     def _best(
         self, tried: Iterator[tuple[float, Numbers]], start: Numbers, without: Without, weights: Numbers
     ) -> tuple[float, Numbers] | None:
@@ -197,9 +201,8 @@ class Learner:
                 break
             best, least = (penalty, odds), loss
         assert best
-        line = np.column_stack([start, np.ones(len(start))])
-        start = start + line @ ridge_logistic(line, self._is_end, weights, start, np.ones(2))
-        gains = weights * (_losses(start, self._is_end) - _losses(best[1], self._is_end))
+        slope, bias = self._calibration(start, weights)
+        gains = weights * (_losses(slope * start + bias, self._is_end) - _losses(best[1], self._is_end))
         return best if gains.sum() > np.linalg.norm(gains) else None
 
     def _most_shrunk(self, best: Numbers, without: Without) -> tuple[float, float, Numbers]:
@@ -215,9 +218,7 @@ class Learner:
         enough = ranking(best) - _GAIN_GIVEN_UP * max(0, ranking(best) - ranking(self.start.odds))
         tried = ((penalty, self._audio_odds(without, penalty)) for penalty in _PENALTIES)
         penalty, odds = next(each for each in tried if ranking(each[1]) >= enough)
-        line = np.column_stack([odds, np.ones(len(odds))])
-        scale = 1 + ridge_logistic(line, self._is_end, weights, odds, np.ones(2))[0]
-        scale = float(np.clip(scale, 1, 1 / self._slope))
+        scale = float(np.clip(self._calibration(odds, weights)[0], 1, 1 / self._slope))
         return penalty, scale, scale * odds
 
     def _fit_audio(self, without: Without, penalty: float) -> Numbers:

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from analyzers.models import load_model
 from analyzers.rules import NEVER, Rule
 from analyzers.scorer import Scorer, WordWeights, word_features
+from harness.evaluating.cache import conversation_marks
 from harness.evaluating.evaluate import operating_points, rule_figures
 from harness.evaluating.scores import LIVE_POINTS, timer
 from harness.fitting.fit import save_rule
@@ -136,7 +137,9 @@ def test_a_rule_with_a_scorer_gets_its_own_auc_and_is_asked_once(replay, tmp_pat
     manifest = write_manifest(
         tmp_path / "set.csv", [row | {"text": "and" if row["gap_s"] else "done"} for row in rows]
     )
-    save_rule(tmp_path / "mine.json", rule, model, {}, load_manifest_set(manifest).silences[:1])
+    save_rule(
+        tmp_path / "mine.json", rule, model, {}, conversation_marks(load_manifest_set(manifest).silences[:1])
+    )
     done = replay("eval", "--scenarios", manifest, "--analyzer", "mine.json", "--json")
     found = json.loads(done.out)
     assert (found["auc"]["0.2"]["model"], found["auc"]["0.2"]["mine"]) == (0.5, 1.0)
