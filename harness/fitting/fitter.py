@@ -97,7 +97,7 @@ class Choice(NamedTuple):
         heard = ~np.isin(np.arange(len(commit_s)), list(self.fitter.heard.unheard))
         for name, share, rows in self.fitter.budgets:
             splits = (vad.splits(commit_s) & heard)[rows & vad.judged(commit_s)]
-            if splits.sum() > round(share * len(splits), 6):
+            if splits.sum() > search_published.allowance(share, len(splits)):
                 raise BadInput(
                     f"{splits.mean():.1%} of the {f'{name} pauses'.strip()} outlast a "
                     f"{self.fitter.goal.max_backstop_s:g} s backstop, which is over the budget "

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from analyzers.encoders import Encoder
 from analyzers.features import MELS, mel20
-from analyzers.graphs import POOLED_SIZE
-from analyzers.network import shared_network
+from analyzers.network import POOLED_SIZE, shared_network
 from harness.base.software import source_hash
 from harness.evaluating.cache import Workers
 from harness.evaluating.scores import Moment, length_of, moment_in_silence, snapshots

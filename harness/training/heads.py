@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from analyzers.features import MELS
-from analyzers.graphs import POOLED_SIZE, classifier_of
-from analyzers.network import HEADS_INPUTS
+from analyzers.graphs import classifier_of
+from analyzers.network import HEADS_INPUTS, POOLED_SIZE
 from harness.base.progress import Progress
 from harness.errors import RunFailed
 from harness.evaluating.scores import auc
