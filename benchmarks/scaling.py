@@ -1,4 +1,4 @@
-"""Times each command and the Python API on a small input and on one ten times larger.
+"""Times each command and the Python API on a tenth of the usual input, and on ten times it.
 
 The inputs are the bundled synthetic speech, each recording with noise of its own, and every command starts
 with an empty cache of results. Start-up is included. Run: python benchmarks/scaling.py [COMMAND ...]
@@ -25,9 +25,9 @@ from analyzers.models import load_model
 from scenarios.audio import SAMPLE_RATE, read_audio, to_samples
 from scenarios.sets import load_bundled_set
 
-SILENCES = 12
-CALL_MINUTES = 2
-FACTOR = 10
+SILENCES = 16
+CALL_MINUTES = 1
+FACTOR = 100
 DATA = "--scenarios silences.csv --jobs 2"
 API = (
     "from harness.api import replay; "
