@@ -78,6 +78,22 @@ class Linear(BaseModel):
         return pooled @ unpacked(self.weights) + self.bias
 
 
+class Familiarity(Linear):
+    """1 or more for speech like that which was learned from, falling to 0 towards some other kind.
+
+    Attributes:
+        margin: How much higher it must be for what was learned to raise a score than to lower it.
+    """
+
+    margin: _Weight
+
+
+def faded(learned: Any, familiarity: Any, margins: Any) -> Any:
+    """What is kept of a change in log-odds. The last axis of `familiarity` is over the kinds of speech."""
+    asked = np.multiply.outer(learned > 0, margins)
+    return learned * np.min(familiarity - asked, axis=-1, initial=1).clip(0)
+
+
 class WordWeights(BaseModel):
     """Words add `slope` times the audio's log-odds, `bias`, and the weight of each of their features."""
 
@@ -94,8 +110,7 @@ class Scorer(BaseModel):
     Attributes:
         start: The model's own score, or that of its encoder's classifier.
         words: Applies once the turn has a transcript.
-        familiar: Each is 1 or more for speech like that which was learned from, and falls to 0 towards some
-            other kind. The least of them scales what was learned, so other callers keep the start's score.
+        familiar: The least of them scales what was learned, so other callers keep the start's score.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -104,17 +119,17 @@ class Scorer(BaseModel):
     slope: _Weight = 1.0
     audio: Linear | None = None
     words: WordWeights | None = None
-    familiar: tuple[Linear, ...] = ()
+    familiar: tuple[Familiarity, ...] = ()
 
     def __hash__(self) -> int:
         return hash(self.audio)
 
     def score(self, reading: Reading, text: str = "") -> float:
-        odds = self.slope * log_odds(reading.p_end if self.start == "model" else reading.p_base)
-        trust = max(0.0, min([1.0, *(float(each(reading.pooled)) for each in self.familiar)]))
-        if self.audio:
-            odds += trust * self.audio(reading.pooled)
+        start = self.slope * log_odds(reading.p_end if self.start == "model" else reading.p_base)
+        learned = self.audio(reading.pooled) if self.audio else 0.0
         if self.words and (features := word_features(text)):
             said = sum(self.words.hashed.get(feature, 0.0) for feature in features)
-            odds += trust * (self.words.slope * odds + self.words.bias + said)
+            learned += self.words.slope * (start + learned) + self.words.bias + said
+        familiarity = [each(reading.pooled) for each in self.familiar]
+        odds = start + faded(learned, familiarity, [each.margin for each in self.familiar])
         return (1 + math.tanh(odds / 2)) / 2

@@ -15,7 +15,17 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from analyzers.models import Model, load_model
-from analyzers.scorer import Linear, Scorer, WordWeights, log_odds, packed, unpacked, word_features
+from analyzers.scorer import (
+    Familiarity,
+    Linear,
+    Scorer,
+    WordWeights,
+    faded,
+    log_odds,
+    packed,
+    unpacked,
+    word_features,
+)
 from harness.evaluating.scores import Flags, Numbers, auc
 from harness.fitting.hearing import Heard, Indices
 
@@ -33,7 +43,10 @@ _LEAST_SLOPE = 0.2
 # The share of its gain in AUC that a scorer gives up to be shrunk further.
 _GAIN_GIVEN_UP = 0.2
 # Speech is familiar down to this quantile of the set's own, and unfamiliar this many deviations below it.
-_FAMILIAR_QUANTILE, _FADING = 0.1, 0.7
+_FAMILIAR_QUANTILE, _FADING = 0.15, 1.4
+# A score is raised only this many deviations or more from every other kind. Most of the harm to other
+# callers comes from raising theirs, which is also what cuts them off.
+_RAISED_FROM = 2.5
 # A kind of speech that is nearer than this many deviations is part of the set, not another kind.
 _LEAST_APART = 2.0
 
@@ -137,12 +150,11 @@ class Learner:
         self._folds, self._weights = folds[heard.row], weights[heard.row] * heard.labelled
         self._is_end, self._points = heard.stops.is_end, len(points)
         self._components = Components(heard.pooled)
-        self._familiar, self._trust = self._familiarity(model)
+        self._familiar, self._familiarity = self._tell_apart(model)
         # The model has already learned from those that it knows.
         self._audio_weights = self._weights if self.start.scorer else self._weights * ~self.start.known
         slope, _ = self._calibration(self.start.odds, self._weights)
         self._slope = round(float(np.clip(slope, _LEAST_SLOPE, 1)), 3)
-        self._design = self._trust[:, None] * self._components.design
         self._audio = cache(self._fit_audio)
 
         texts, self._text_at = heard.transcripts(points)
@@ -167,12 +179,18 @@ class Learner:
         if self._audio_weights.any() and (best := self._best(tried, odds, without, self._audio_weights)):
             penalty, scale, odds = self._most_shrunk(best[1], without)
             audio, slope = self._components.linear(scale * self._audio(without, penalty)), scale * self._slope
-            scorer = Scorer(start=scorer.start, slope=round(slope, 6), audio=audio, familiar=self._familiar)
-            yield Learned(scorer, np.tile(odds[:, None], self._points))
+            scorer = Scorer(start=scorer.start, slope=round(slope, 6), audio=audio)
+            yield self._faded(scorer, np.tile(odds[:, None], self._points))
         else:
             yield self.start.unlearned(self._points)
         if words and len(self._hashes) and (learned := self._with_words(scorer, odds, without)):
             yield learned
+
+    def _faded(self, scorer: Scorer, odds: Numbers) -> Learned:
+        """With what was learned kept only for familiar speech."""
+        start, margins = scorer.slope * self.start.odds[:, None], [each.margin for each in self._familiar]
+        kept = faded(odds - start, self._familiarity[:, None], margins)
+        return Learned(scorer.model_copy(update={"familiar": self._familiar}), start + kept)
 
     def _parts(self, without: Without) -> Iterator[tuple[Flags, Without]]:
         """The stops of each fold, and the folds that their scorer must not see."""
@@ -223,22 +241,19 @@ class Learner:
 
     def _fit_audio(self, without: Without, penalty: float) -> Numbers:
         weights, offset = self._audio_weights * self._seen(without), self._slope * self.start.odds
-        return ridge_logistic(
-            self._design, self._is_end, weights, offset, self._components.penalties(penalty)
-        )
+        design, penalties = self._components.design, self._components.penalties(penalty)
+        return ridge_logistic(design, self._is_end, weights, offset, penalties)
 
     def _audio_odds(self, without: Without, penalty: float) -> Numbers:
         odds = self._slope * self.start.odds
         for stops, unseen in self._parts(without):
-            odds[stops] += self._design[stops] @ self._audio(unseen, penalty)
+            odds[stops] += self._components.design[stops] @ self._audio(unseen, penalty)
         return odds
 
     def _with_words(self, scorer: Scorer, audio: Numbers, without: Without) -> Learned | None:
         said = self._said[self._last_text]
-        trust = self._trust * (self._last_text > 0)
-        design = sparse.csr_array(
-            sparse.hstack([said, np.column_stack([audio, np.ones(len(audio))])]) * trust[:, None]
-        )
+        line = np.column_stack([audio, np.ones(len(audio))]) * (self._last_text > 0)[:, None]
+        design = sparse.hstack([said, line], format="csr")
 
         @cache
         def fitted(unseen: Without, penalty: float) -> Numbers:
@@ -257,7 +272,7 @@ class Learner:
             for stops, unseen in self._parts(without):
                 weights, own = fitted(unseen, penalty), texts[stops]
                 added = (self._said @ weights[:-2])[own] + weights[-2] * audio[stops, None] + weights[-1]
-                odds[stops] += self._trust[stops, None] * (own > 0) * added
+                odds[stops] += (own > 0) * added
             return odds
 
         tried = ((penalty, odds_at(self._last_text[:, None], penalty)[:, 0]) for penalty in _WORD_PENALTIES)
@@ -266,10 +281,9 @@ class Learner:
         *weights, slope, bias = fitted(without, best[0]).tolist()
         hashed = {key: weight for key, weight in zip(self._hashes.tolist(), weights, strict=True) if weight}
         words = WordWeights(slope=slope, bias=bias, hashed=hashed)
-        scorer = scorer.model_copy(update={"words": words, "familiar": self._familiar})
-        return Learned(scorer, odds_at(self._text_at, best[0]))
+        return self._faded(scorer.model_copy(update={"words": words}), odds_at(self._text_at, best[0]))
 
-    def _familiarity(self, model: Model) -> tuple[tuple[Linear, ...], Numbers]:
+    def _tell_apart(self, model: Model) -> tuple[tuple[Familiarity, ...], Numbers]:
         """A discriminant between the set and each other kind of speech, and what they make of each stop."""
         components, everything = self._components, frozenset[int]()
         vectors = components.standardised
@@ -291,10 +305,15 @@ class Learner:
             if self._seen(unseen).any():
                 weights = discriminants(self._seen(unseen))
                 placed[stops] = vectors[stops] @ weights + biases(weights)
-        apart = placed.mean(axis=0) > _LEAST_APART * placed.std(axis=0)
-        width = _FADING * placed.std(axis=0) + 1e-3
+        deviation = placed.std(axis=0)
+        width = _FADING * deviation + 1e-3
         zero = np.quantile(placed, _FAMILIAR_QUANTILE, axis=0) - width
         weights = discriminants(self._seen(everything))
-        lines = zip((weights / width).T[apart], ((biases(weights) - zero) / width)[apart], strict=True)
-        trust = ((placed - zero) / width)[:, apart].min(axis=1, initial=1).clip(0)
-        return tuple(components.unstandardised(*line) for line in lines), trust
+        slopes, offsets = (weights / width).T, (biases(weights) - zero) / width
+        margins = ((_RAISED_FROM * deviation - zero) / width).clip(0).round(3)
+        apart = np.flatnonzero(placed.mean(axis=0) > _LEAST_APART * deviation)
+        familiar = tuple(
+            Familiarity(**dict(components.unstandardised(slopes[kind], offsets[kind])), margin=margins[kind])
+            for kind in apart
+        )
+        return familiar, ((placed - zero) / width)[:, apart]

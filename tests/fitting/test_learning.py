@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from analyzers.models import Fold, load_model
 from analyzers.network import Reading
-from analyzers.scorer import Linear, Scorer, packed, word_features
+from analyzers.scorer import Familiarity, Linear, Scorer, packed, word_features
 from harness.evaluating.cache import conversation_marks
 from harness.evaluating.scores import auc
 from harness.fitting import learning
@@ -72,6 +72,27 @@ def test_another_kind_of_speech_keeps_the_models_score_even_where_the_lesson_is_
     assert ranking(rule, other) == pytest.approx(auc(other.p_base, other.vad.is_end), abs=0.005)
     unguarded = rule.model_copy(update={"scorer": rule.scorer.model_copy(update={"familiar": ()})})
     assert ranking(unguarded, other) < 0.6
+
+
+@pytest.mark.parametrize(
+    ("familiarity", "lowered", "raised"), [(-1, 0, 0), (0.5, -1, 0), (1, -2, 0.5), (1.75, -2, 2), (9, -2, 2)]
+)
+def test_a_score_is_raised_only_for_speech_more_familiar_than_is_needed_to_lower_it(
+    familiarity, lowered, raised
+):
+    flat, reading = packed(np.zeros(384)), Reading(np.zeros(384, np.float32), 0.5, 0.5, 0.5)
+    familiar = (Familiarity(weights=flat, bias=familiarity, margin=0.75),)
+    scorers = (Scorer(audio=Linear(weights=flat, bias=bias), familiar=familiar) for bias in (-2, 2))
+    assert [each.score(reading) for each in scorers] == pytest.approx(expit([lowered, raised]))
+
+
+def test_callers_who_are_hard_to_tell_from_the_sets_own_are_cut_off_less_for_the_margin():
+    other = made_up(1000, 5, hidden=-1.2, shift=2.5)
+    model = model_with(kinds={"other": packed(other.pooled.mean(axis=0))})
+    rule = fitted(made_up(300, 4, hidden=1.2), model=model).rule
+    familiar = tuple(each.model_copy(update={"margin": 0}) for each in rule.scorer.familiar)
+    even = rule.model_copy(update={"scorer": rule.scorer.model_copy(update={"familiar": familiar})})
+    assert replayed(rule, other)[0] < replayed(even, other)[0] - 0.04
 
 
 @pytest.mark.parametrize("share", [0.05, 0.1, 0.2])
