@@ -80,7 +80,7 @@ def open_stream(path: Path) -> Stream:
     return stream
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=2**16)
 def _examine(path: Path, *_version: int) -> Stream:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         plain = _is_plain(path, data)
@@ -88,13 +88,14 @@ def _examine(path: Path, *_version: int) -> Stream:
         return _rescaled(*_measure(path))
     with soundfile.SoundFile(os.fsencode(path)) as file:
         stream = Stream(path, file.samplerate, file.channels, file.frames, plain=True)
-        if file.format == "FLAC":
+        if is_flac := file.format == "FLAC":
             stream = replace(stream, comment=file.comment)
         subtype = file.subtype
     # WebRTC recorders, which write Opus at 48 kHz, leave gaps that only the timestamps show.
     if subtype == "OPUS" and stream.rate == 48_000 and _has_gaps(path):
         return _measure(path)[0]
-    if stream.length and not len(stream.read(max(0, stream.length - stream.rate), 1)):
+    # Its pages or chunks have shown any other file to be whole.
+    if is_flac and not len(stream.read(max(0, stream.length - stream.rate), 1)):
         raise _cut_short(path)
     return _rescaled(stream, subtype in ("FLOAT", "DOUBLE"))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from analyzers.rules import PUBLISHED_POINTS, Rule
 from harness.comparing.differences import JITTER_S
@@ -14,7 +14,9 @@ from harness.reports.runs import OUTCOMES, Row, metric_cell, side_by_side
 from harness.reports.tables import Document, Line, Table, counted, label_counts, set_name, share, shown
 from harness.scoring.metrics import METRICS, Figures
 from harness.store.summary import Summary
-from harness.training.export import LEAST_SLOPE, Exported
+
+if TYPE_CHECKING:
+    from harness.training.export import Exported
 
 _COMMIT = "commit_s.mean"
 _SHOWN = (SPLITS, "talk_over_rate", "generation_rate", "response_s.p50", "response_s.p90", WAIT, UNANSWERED)
@@ -223,7 +225,9 @@ def train_report(trained: dict[str, Any]) -> Document:
     ]
 
 
-def export_report(exported: Exported) -> Document:
+def export_report(exported: "Exported") -> Document:
+    from harness.training.export import LEAST_SLOPE  # here, so that `fit` does not wait for onnx
+
     rows = [[name.title(), shown(exported[name], "{:.4f}")] for name in ("slope", "intercept")]
     if fitted := exported["calibration"]:
         rows += [["Brier score before", f"{fitted['brier_before']:.3f}"]]
