@@ -189,8 +189,9 @@ def _measure(path: Path) -> tuple[Stream, bool]:
                 raise _cut_short(path)
             # The encoder filled up its last packets.
             length_s = stated_s if 0 < length_s - stated_s < 0.2 else length_s
-        stream = Stream(path, track.rate, track.channels, round(length_s * track.rate), plain=False)
-        return stream, track.codec_context.name.startswith("pcm_f")
+        codec = track.codec_context
+        stream = Stream(path, codec.rate, codec.channels, round(length_s * codec.rate), plain=False)
+        return stream, codec.name.startswith("pcm_f")
 
 
 def _states_length(path: Path, container: str) -> bool:
@@ -228,7 +229,7 @@ def _converted(
     """Floats at the track's first rate and layout, which joined files may change."""
     import av
 
-    wanted, form = ("flt", track.layout, track.rate), None
+    wanted, form = ("flt", track.codec_context.layout, track.codec_context.rate), None
     for packet in container.demux(track):
         with suppress(av.InvalidDataError):  # Such as the tags between joined MP3s.
             for frame in packet.decode():

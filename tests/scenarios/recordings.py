@@ -22,7 +22,8 @@ def encode(path, samples, rate=48_000, unsent=(0, 0), **options):
     frame = av.AudioFrame.from_ndarray(columns.reshape(1, -1), "flt", layout)
     frame.rate, frame.pts = rate, 0
     with av.open(str(path), "w", options=options) as container:
-        track = container.add_stream(CODECS[path.suffix[1:]], rate, {"abr": "1"}, layout=layout)
+        varying = {"abr": "1"} if path.suffix == ".mp3" else {}
+        track = container.add_stream(CODECS[path.suffix[1:]], rate, varying, layout=layout)
         packets = track.encode(frame) + track.encode(None)
         container.mux([packet for packet in packets if not unsent[0] < packet.pts / rate < unsent[1]])
     return path
