@@ -120,10 +120,14 @@ def _choice(fit: Fit) -> str:
     held_out, verdicts = fit["held_out"], {name: each["verdict"] for name, each in fit["against"].items()}
     fitted, timer = held_out["fitted"], held_out["timer"]
     baseline = next((name for name in verdicts if name != "timer"), None)
-    if baseline and verdicts[baseline] in ("as_good", "worse"):
+
+    def is_as_good(name: str) -> bool:
+        # Eager replies can come sooner even where the turn ends no sooner.
+        return verdicts.get(name) in ("as_good", "worse") and not _is_slower(held_out[name], fitted)
+
+    if baseline and is_as_good(baseline):
         return f"Keep {baseline}, as the fitted rule is no better: it {_feels(held_out[baseline], fitted)}."
-    # Eager replies can come sooner even where the turn ends no sooner.
-    if verdicts.get("timer") in ("as_good", "worse") and not _is_slower(timer, fitted):
+    if is_as_good("timer"):
         return f"Choose {_timer(fit)}, which is as good and needs no model: it {_feels(timer, fitted)}."
     for name in filter(None, (baseline, "timer")):
         if verdicts.get(name, "unclear") == "unclear":
@@ -134,11 +138,10 @@ def _choice(fit: Fit) -> str:
             )
     rival = held_out[baseline or "timer"]
     cut, waiting = "being cut off", "waiting"
-    worse, lesser = (
-        (cut, waiting) if (fitted["split_rate"] or 0) < (rival["split_rate"] or 0) else (waiting, cut)
-    )
+    cuts_less = (fitted["split_rate"] or 0) < (rival["split_rate"] or 0)
+    worse, lesser = (cut, waiting) if cuts_less else (waiting, cut)
     # Cutting in less is a trade if the rule looks slower, even where the set is too small to be sure.
-    free = verdicts[baseline or "timer"] == "better" and not _is_slower(fitted, rival)
+    free = (cuts_less or verdicts[baseline or "timer"] == "better") and not _is_slower(fitted, rival)
     trade = "" if free else f" if {worse} is worse for your callers than {lesser}"
     return f"Choose the fitted rule over {baseline or _timer(fit)}{trade}: it {_feels(fitted, rival)}."
 

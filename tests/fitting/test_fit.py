@@ -219,6 +219,9 @@ def test_words_that_only_the_stt_hears_count_against_the_rule_as_in_its_replay(f
         ("better", "better", 1.0, "Choose the fitted rule over stock: it"),
         ("better", "better", 2.5, "Choose the fitted rule over stock if being cut off is worse"),
         ("as_good", "better", 2.5, "Keep stock"),
+        # It ends the turn later, but its early replies are heard sooner.
+        ("trade_off", "better", 1.5, "Choose the fitted rule over stock: it"),
+        ("worse", "better", 1.5, "Choose the fitted rule over stock: it"),
         ("trade_off", "as_good", 3.0, "Choose timer:2.2"),
         ("unclear", "better", 2.0, "This set is too small to tell the fitted rule from stock"),
     ],
