@@ -4,6 +4,7 @@ import io
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -70,7 +71,12 @@ def read_audio(
 ) -> Samples:
     """Samples `start` to `stop` of one channel, counted and returned at `rate`; fewer at the end."""
     stream = open_stream(path)
-    column = pick_channel(path, channel, stream.channels)
+    return _read_channel(stream, pick_channel(path, channel, stream.channels), start, stop, rate).copy()
+
+
+@lru_cache(1)
+def _read_channel(stream: Stream, column: int, start: int, stop: int | None, rate: int) -> Samples:
+    """Analyzers that wait for different times play the same stretch, and decoding is a fifth of a replay."""
     return _read(stream, slice(column, column + 1), start, stop, rate)[0]
 
 

@@ -41,9 +41,12 @@ _JITTER_S = 0.019
 Frames = NDArray[np.float32]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Stream:
-    """A recording's audio. `scale` brings it to a full scale of 1, and `comment` is a FLAC file's."""
+    """A recording's audio. `scale` brings it to a full scale of 1, and `comment` is a FLAC file's.
+
+    There is one for each version of a file, so what was read from it can be remembered.
+    """
 
     path: Path
     rate: int

@@ -1,3 +1,4 @@
+import os
 from functools import partial
 
 import numpy as np
@@ -36,6 +37,15 @@ def test_a_part_matches_the_whole_file_resampled(tmp_path, capfd, suffix, subtyp
         assert part.dtype == np.float32
         np.testing.assert_allclose(part, whole[start : start + 16_000], rtol=0, atol=tolerance)
     assert capfd.readouterr().err == ""
+
+
+def test_a_stretch_that_is_read_again_is_neither_stale_nor_shared(tmp_path):
+    path = record(tmp_path / "a.wav", np.full(1600, 0.25))
+    read_audio(path)[:] = 0
+    assert set(read_audio(path)) == {0.25}
+    record(path, np.full(1600, 0.5))
+    os.utime(path, ns=(0, 0))
+    assert set(read_audio(path)) == {0.5}
 
 
 def test_only_the_samples_needed_are_decoded(tmp_path, monkeypatch):
