@@ -130,7 +130,7 @@ class ChoiceOptions(DataOptions):
 
     @property
     def has_baseline(self) -> bool:
-        return str(self.baseline).lower() != "none"
+        return str(self.baseline).strip().lower() != "none"
 
 
 @dataclass(frozen=True, kw_only=True)

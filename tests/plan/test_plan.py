@@ -74,3 +74,8 @@ def test_planning_starts_no_process_opens_no_connection_and_prints_nothing(monke
 def test_help_imports_neither_pipecat_nor_pydantic_nor_numpy():
     code = "import sys, harness.cli.main; print({'pipecat', 'pydantic', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_no_baseline_is_understood_whatever_its_case_and_spaces():
+    options = AnalyzerOptions(analyzer=["timer:1"], baseline=" None ")
+    assert [each.name for each in choose_analyzers(options)] == ["timer:1"]
