@@ -89,23 +89,19 @@ class _Watch:
         self.stale = 0
         # When the latest frame to reach the strategies was due. A filter or a mute strategy holds some back.
         self.heard_s = 0.0
-        self._hung_up = False
-        self._speech_ended = self._stop_secs = 0.0
+        self._stopped_s = self._stop_secs = 0.0
         call.log.listeners.append(self._note)
 
     def _note(self, event: Event) -> None:
         # Counted from when the audio was due, so that a backlog anywhere in the pipeline is included.
         clip = self.call.clip
         if event["event"] == "vad_stop":
-            # A call that ends in mid-speech gets a stop from the VAD's idle timer, not from its audio.
-            self._hung_up = self.heard_s == clip.duration_s
-            self._stop_secs = event["stop_secs"]
-            self._speech_ended = self.heard_s - clip.end_of_speech_s - self._stop_secs
-        elif event["event"] == "score" and not self._hung_up:
-            due = self._speech_ended + max(self._stop_secs, event.get("tau", 0)) + event.get("held_s", 0)
-            # After the last frame an analyzer may go on by the clock, once it is sure that no more will come.
-            if due <= clip.duration_s - clip.end_of_speech_s:
-                self.delays.append(event["at"] - due)
+            self._stopped_s, self._stop_secs = self.heard_s, event["stop_secs"]
+        elif event["event"] == "score":
+            due_s = self._stopped_s + max(0, event.get("tau", 0) - self._stop_secs) + event.get("held_s", 0)
+            # After the last frame, the VAD and the analyzer go on by timers and not by the audio.
+            if due_s < clip.duration_s:
+                self.delays.append(event["at"] + clip.end_of_speech_s - due_s)
                 self.stale += event.get("stale", False)
 
 
