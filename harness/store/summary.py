@@ -120,8 +120,9 @@ def still_holding(
     held_out: dict[str, Any] | None, *, same_llm: bool, same_commits: bool = True
 ) -> dict[str, Any] | None:
     """Without the times that another LLM latency moves, or that ending turns at other moments does."""
-    of_replies = ("response_s", "talk_over_rate", "talk_over_s", "published")
-    moved = ("commit_s", *of_replies) if not same_commits else () if same_llm else of_replies
+    moved = [] if same_commits else ["commit_s"]
+    if not (same_commits and same_llm):
+        moved += ["response_s", "talk_over_rate", "talk_over_s", "published"]
     return {key: value for key, value in (held_out or {}).items() if key not in moved} or None
 
 
