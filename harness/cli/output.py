@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import rich.progress
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 
 from harness.base.progress import Progress
 from harness.reports.tables import Document, Line, for_terminal, visible
@@ -47,9 +45,11 @@ class ProgressBars:
     """A `Progress` that draws bars on a terminal, and writes a line for each stage in a log."""
 
     def __init__(self) -> None:
-        name = TextColumn("{task.description}", markup=False)
-        self._bars = rich.progress.Progress(
-            *(name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()),
+        from rich import progress  # here, since `--help` draws no bar
+
+        name = progress.TextColumn("{task.description}", markup=False)
+        self._bars = progress.Progress(
+            *(name, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()),
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,
